@@ -1,0 +1,1 @@
+"""From lesion images to a validated diagnostic model."""

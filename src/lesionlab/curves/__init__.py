@@ -1,0 +1,1 @@
+"""Closed curves: contours, Fourier coefficients, alignment."""

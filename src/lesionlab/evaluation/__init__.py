@@ -1,0 +1,1 @@
+"""Nested validation and the comparison of models."""

@@ -1,0 +1,1 @@
+"""Operations on grids of voxels: resample, filter, bin."""

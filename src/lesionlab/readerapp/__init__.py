@@ -1,0 +1,1 @@
+"""The reader study's web server and viewer."""

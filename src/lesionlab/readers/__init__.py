@@ -1,0 +1,1 @@
+"""The reader study: design, store and analysis."""
