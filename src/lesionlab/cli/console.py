@@ -1,0 +1,64 @@
+"""What the terminal shows: progress bars, messages, findings, and the exit status."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import typer
+
+from lesionlab.core import progress
+from lesionlab.core.errors import Finding
+
+REFUSED, CASES_LEFT_OUT, INTERRUPTED = 2, 3, 130
+_WARNINGS_SHOWN_OF_A_KIND = 3
+
+
+def say(text: str, colour: str | None = None) -> None:
+    """Status goes to standard error, so that standard output holds results alone."""
+    typer.secho(text, fg=colour, err=True)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else None)
+
+
+def _bar(items: Iterable[Any], total: int, label: str) -> Iterator[Any]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    with Progress(
+        *columns, TimeRemainingColumn(elapsed_when_finished=True), console=Console(stderr=True)
+    ) as bars:
+        yield from bars.track(items, total=total, description=label)
+
+
+def install() -> None:
+    progress.display.set(_bar)
+    progress.log.handlers = [_Messages()]
+    progress.log.setLevel(logging.INFO)
+    progress.log.propagate = False
+
+
+def finish(findings: Iterable[Finding]) -> None:
+    """Print the findings, and exit with status 3 if cases were left out. Each of those is named."""
+    findings = list(findings)
+    seen: Counter[str] = Counter()
+    for finding in findings:
+        seen[finding.kind] += finding.severity != "error" and bool(finding.case)
+        if finding.severity == "error":
+            say(f"{'Left out' if finding.case else 'Error'}. {finding}", "red")
+        elif not finding.case or seen[finding.kind] <= _WARNINGS_SHOWN_OF_A_KIND:
+            say(
+                f"{finding.severity.capitalize()}. {finding}",
+                "yellow" if finding.severity == "warning" else None,
+            )
+    for kind, count in seen.items():
+        if count > _WARNINGS_SHOWN_OF_A_KIND:
+            say(f"... and {count - _WARNINGS_SHOWN_OF_A_KIND:,} more of the kind '{kind}'.")
+    if any(finding.leaves_case_out for finding in findings):
+        raise typer.Exit(CASES_LEFT_OUT)

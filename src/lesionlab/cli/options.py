@@ -1,0 +1,104 @@
+"""Options that several commands share. Each is None unless given, so that it overrides a preset only then."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_TABLE, _FEATURES, _MODELS = "Reading the table", "Features", "Models and validation"
+
+
+def _option(panel: str | None, text: str, *flags: str, metavar: str | None = None, least: int = 0) -> Any:
+    bound = least if metavar == "N" else None
+    return typer.Option(
+        *flags, help=text, rich_help_panel=panel, metavar=metavar, min=bound, show_default=False
+    )
+
+
+OutFolder = Annotated[Path, _option(None, "The folder to write.", "-o", "--out", metavar="DIR")]
+OutFile = Annotated[Path, _option(None, "The file to write.", "-o", "--out", metavar="FILE")]
+Jobs = Annotated[
+    int | None, _option(None, "Cores to use. By default, all.", "-j", "--jobs", metavar="N", least=1)
+]
+Overwrite = Annotated[bool, _option(None, "Replace what another study left there.", "--overwrite")]
+
+Id = Annotated[str | None, _option(_TABLE, "The column of case ids.", "--id", metavar="COLUMN")]
+Label = Annotated[str | None, _option(_TABLE, "The column of diagnoses.", "--label", metavar="COLUMN")]
+Group = Annotated[
+    str | None,
+    _option(_TABLE, "The column of patients or lesions to keep together.", "--group", metavar="COLUMN"),
+]
+Site = Annotated[
+    str | None, _option(_TABLE, "The column of centres or scanners.", "--site", metavar="COLUMN")
+]
+Clinical = Annotated[
+    str | None,
+    _option(_TABLE, "Columns to use as predictors, such as age,sex.", "--clinical", metavar="COLUMNS"),
+]
+Classes = Annotated[
+    str | None,
+    _option(_TABLE, "Labels to keep or merge: mel,nv or benign=nv+bkl,malignant=mel.", "--classes"),
+]
+Positive = Annotated[str | None, _option(_TABLE, "The class of interest.", "--positive", metavar="CLASS")]
+ImagePath = Annotated[
+    str | None, _option(_TABLE, "A path, or a template such as images/{id}.jpg.", "--image", metavar="PATH")
+]
+MaskPath = Annotated[
+    str | None, _option(_TABLE, "A path, or a template such as masks/{id}.png.", "--mask", metavar="PATH")
+]
+Series = Annotated[
+    list[str] | None,
+    _option(_TABLE, "The DICOM series to take, by description. May be repeated.", "--series"),
+]
+Volume = Annotated[int | None, _option(_TABLE, "The volume to take from a 4D file.", "--volume", metavar="N")]
+Segment = Annotated[
+    str | None, _option(_TABLE, "The segment to take: a name, a number, each or union.", "--segment")
+]
+Spacing = Annotated[
+    str | None,
+    _option(_TABLE, "Pixel size in mm for files that carry none: 0.5 or x,y,z.", "--spacing", metavar="MM"),
+]
+
+Preset = Annotated[
+    str | None,
+    _option(
+        _FEATURES, "standard (the default), native, parotid, melanoma or ibsi-...", "--preset", metavar="NAME"
+    ),
+]
+Settings = Annotated[
+    Path | None, _option(_FEATURES, "Our TOML, or a PyRadiomics YAML.", "--settings", metavar="FILE")
+]
+Features = Annotated[
+    str | None, _option(_FEATURES, "Any of radiomics,outline,colour,embedding.", "--features", metavar="SETS")
+]
+Modality = Annotated[
+    str | None,
+    _option(_FEATURES, "What the scans are, where the files do not say: mr, ct, pet...", "--modality"),
+]
+Segmenter = Annotated[
+    str | None, _option(_FEATURES, "For photographs with no mask: auto, pca-otsu or a file.", "--segmenter")
+]
+
+Models = Annotated[
+    str | None,
+    _option(_MODELS, "Any of auto,forest,logistic,mlp,cnn, or pairs such as outline:mlp.", "--models"),
+]
+Folds = Annotated[
+    int | None, _option(_MODELS, "Outer folds. By default, 5.", "--folds", metavar="N", least=2)
+]
+Repeats = Annotated[
+    int | None, _option(_MODELS, "Repeats of the cross-validation.", "--repeats", metavar="N", least=1)
+]
+Trials = Annotated[
+    int | None, _option(_MODELS, "Settings that each search tries.", "--trials", metavar="N", least=1)
+]
+Epochs = Annotated[
+    int | None, _option(_MODELS, "The most epochs of a net.", "--epochs", metavar="N", least=1)
+]
+CnnSize = Annotated[
+    int | None,
+    _option(_MODELS, "The longer side of the CNN's pictures.", "--cnn-size", metavar="N", least=16),
+]
+Seed = Annotated[int | None, _option(_MODELS, "The seed of all random choices.", "--seed", metavar="N")]
