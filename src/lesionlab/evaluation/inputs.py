@@ -1,0 +1,33 @@
+"""What an arm reads, and the steps that are fitted to each set of training rows before any search."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lesionlab.core.dataset import Dataset
+from lesionlab.evaluation.arms import Arm, ModelOptions
+from lesionlab.evaluation.search import Training
+from lesionlab.models.encoding import TableEncoder
+from lesionlab.models.pipeline import NoInput, TableInput
+
+
+def fit_input(dataset: Dataset, y: np.ndarray, arm: Arm, options: ModelOptions) -> tuple[Any, Training]:
+    """The arm's input, fitted to these rows alone, and what it makes of them."""
+    if arm.model == "naive":
+        return NoInput(), Training(NoInput().read(dataset), y, dataset.groups)
+    columns = [column for block in arm.blocks for column in dataset.blocks[block]]
+    table = TableInput(columns, table_steps(columns, options))
+    values = table.fit_read(dataset, y)
+    return table, Training(values, y, dataset.groups, table.positions(dataset.blocks.get("clinical", ())))
+
+
+def table_steps(columns: list[str], options: ModelOptions) -> list[Any]:
+    """The unfitted steps, in order. Each is fitted afresh in every inner and outer fold."""
+    steps: list[Any] = []
+    if any("outline_raw_" in column for column in columns):
+        from lesionlab.models.outline import OutlineAligner
+
+        steps.append(OutlineAligner(template=options.template, paper=options.protocol == "melanoma"))
+    return [*steps, TableEncoder()]
