@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from statistics import median_high, median_low
 
-import cv2
 import numpy as np
 from pydantic import Field
 
 from lesionlab.core.errors import InputError
 from lesionlab.core.images import Grid, Image, Mask
 from lesionlab.core.options import Options
+from lesionlab.curves.raster import resize, resize_mask
 
 # Finer pixels than this add time, but nothing that 50 harmonics or the texture scales can see.
 LONGEST_SIDE = 1024
@@ -77,17 +77,3 @@ def _scaled_grid(grid: Grid, longer_side: int | None, spacing: float | None) -> 
             kind="too-large",
         )
     return Grid.regular((1, height, width), (step, step, step) if spacing else None)
-
-
-def resize(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Average when shrinking, and interpolate when enlarging."""
-    if pixels.shape[:2] == shape:
-        return pixels
-    if pixels.dtype not in (np.uint8, np.uint16, np.int16, np.float64):
-        pixels = pixels.astype(np.float32, copy=False)
-    method = cv2.INTER_AREA if shape[0] < pixels.shape[0] else cv2.INTER_LINEAR
-    return cv2.resize(pixels, shape[::-1], interpolation=method)
-
-
-def resize_mask(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return mask if mask.shape == shape else resize(mask * np.uint8(255), shape) > 127

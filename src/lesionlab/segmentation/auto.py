@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from lesionlab.segmentation.regions import depth, fill_holes, grow
-from lesionlab.segmentation.result import no_lesion
+from lesionlab.segmentation.result import Found, no_lesion
 from lesionlab.segmentation.view import make_view
 
 
-def segment(rgb: np.ndarray) -> tuple[np.ndarray, float]:
+def segment(rgb: np.ndarray) -> Found:
     view = make_view(rgb)
     rim = view.field & (depth(np.pad(view.field, 1))[1:-1, 1:-1] < 10)
     contrast = np.linalg.norm(view.lab - np.median(view.lab[rim], axis=0), axis=2) * view.field
@@ -21,4 +21,4 @@ def segment(rgb: np.ndarray) -> tuple[np.ndarray, float]:
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(found)
     lesion = grow(fill_holes(labels == 1 + boxes[1:, cv2.CC_STAT_AREA].argmax()), 2)
     mask = cv2.resize(lesion * np.uint8(255), rgb.shape[1::-1]) > 127
-    return mask, float(1 - contrast[~lesion].mean() / contrast[lesion].mean()) if not lesion.all() else 0.0
+    return Found(mask, float(1 - contrast[rim].mean() / contrast[lesion].mean()), {"Mask": mask})

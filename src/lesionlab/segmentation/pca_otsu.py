@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
+from lesionlab.curves.raster import resize, resize_mask
 from lesionlab.segmentation.regions import dice, fill_holes, grow, shrink
-from lesionlab.segmentation.result import no_lesion
+from lesionlab.segmentation.result import RIVAL_SHARE, Found, no_lesion
 
 # The constants in pixels were chosen for pictures with this longer side.
 PAPER_SIDE = 600
@@ -18,22 +17,10 @@ _FAINTEST_HAIR = 4
 _SHORTEST_HAIR = 40
 
 
-@dataclass(frozen=True, eq=False)
-class Stages:
-    """Each step's picture, in order."""
-
-    original: np.ndarray
-    top_hat: np.ndarray
-    blurred: np.ndarray
-    hair: np.ndarray
-    inpainted: np.ndarray
-    channel: np.ndarray
-    thresholded: np.ndarray
-    cleaned: np.ndarray
-    confidence: float
-
-
-def run_stages(rgb: np.ndarray) -> Stages:
+def segment(photograph: np.ndarray) -> Found:
+    zoom = PAPER_SIDE / max(photograph.shape[:2])
+    height, width = (max(round(side * zoom), 1) for side in photograph.shape[:2])
+    rgb = resize(photograph, (height, width))
     region = _ellipse(rgb.shape[:2])
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (9, 9))
     top_hat = cv2.morphologyEx(np.ascontiguousarray(rgb[..., 0]), cv2.MORPH_BLACKHAT, cross)
@@ -43,10 +30,20 @@ def run_stages(rgb: np.ndarray) -> Stages:
     channel = _principal_channel(inpainted, region)
     level = _otsu(channel[region])
     thresholded = (channel <= level) & region
-    cleaned = _clean(thresholded)
+    cleaned, has_rival = _clean(thresholded)
     margin = 0.25 * (np.mean(channel[region & ~thresholded]) - np.mean(channel[thresholded]))
     steadiness = dice(cleaned & (channel <= level - margin), cleaned | (region & (channel <= level + margin)))
-    return Stages(rgb, top_hat, blurred, hair, inpainted, channel, thresholded, cleaned, steadiness)
+    stages = {
+        "Original": rgb,
+        "Top-hat of the red channel": top_hat,
+        "Gaussian blur": blurred,
+        "Hair, by Otsu's threshold": hair,
+        "Telea inpainting": inpainted,
+        "PCA channel": channel,
+        "Otsu's threshold in the ellipse": thresholded,
+        "Cleaned": cleaned,
+    }
+    return Found(resize_mask(cleaned, photograph.shape[:2]), steadiness, stages, has_rival)
 
 
 def _ellipse(shape: tuple[int, ...]) -> np.ndarray:
@@ -83,7 +80,7 @@ def _principal_channel(rgb: np.ndarray, region: np.ndarray) -> np.ndarray:
     return np.rint((channel - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
 
-def _clean(thresholded: np.ndarray) -> np.ndarray:
+def _clean(thresholded: np.ndarray) -> tuple[np.ndarray, bool]:
     """Drop specks and close gaps, then keep the piece that is best by size and by nearness to the centre."""
     opened = grow(shrink(thresholded, 2), 2)
     count, labels, boxes, centres = cv2.connectedComponentsWithStats(
@@ -95,4 +92,7 @@ def _clean(thresholded: np.ndarray) -> np.ndarray:
     middle = np.array(thresholded.shape[::-1]) / 2
     centrality = 1 - np.linalg.norm(centres[1:] - middle, axis=1) / np.linalg.norm(middle)
     scores = _AREA_WEIGHT * areas / areas.max() + _CENTRALITY_WEIGHT * centrality
-    return fill_holes(labels == 1 + scores.argmax())
+    best = scores.argmax()
+    rivals = (areas > RIVAL_SHARE * areas[best]) & (centrality > 0.4)
+    rivals[best] = False
+    return fill_holes(labels == 1 + best), bool(rivals.any())

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from lesionlab.core.errors import InputError
 from lesionlab.core.images import Mask
+
+# A separate patch with this share of the lesion's size is worth a look.
+RIVAL_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +20,20 @@ class Segmented:
 
     mask: Mask
     confidence: float
+    stages: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """One method's flat mask, with a picture of each step by its title.
+
+    `has_rival` says that another patch, apart from the one that was kept, looked much like a lesion too.
+    """
+
+    region: np.ndarray
+    confidence: float
+    stages: Mapping[str, np.ndarray]
+    has_rival: bool = False
 
 
 def no_lesion(reason: str) -> InputError:

@@ -2,34 +2,89 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 
-import cv2
 import numpy as np
 
-from lesionlab.core.errors import InputError, suggest
+from lesionlab.core.errors import Finding, InputError, require, suggest
 from lesionlab.core.images import Image, Mask
 from lesionlab.segmentation import auto, pca_otsu
-from lesionlab.segmentation.result import Segmented
+from lesionlab.segmentation.result import Found, Segmented, no_lesion
 
 METHODS = ("auto", "pca-otsu")
-Method = Callable[[np.ndarray], tuple[np.ndarray, float]]
+_SHORTEST_SIDE, _LONGEST_RATIO = 24, 8
+
+Method = Callable[[np.ndarray], Found]
 
 
 def load_segmenter(method: str = "auto") -> Callable[[Image], Segmented]:
     """`auto`, `pca-otsu`, or the path of a file that `train-segmenter` wrote."""
-    if method not in METHODS:
-        raise InputError("There is no such segmenter.", suggest(method, METHODS), method)
-    return partial(_apply, auto.segment if method == "auto" else _pca_otsu)
+    if method in METHODS:
+        return partial(_apply, auto.segment if method == "auto" else _paper, False)
+    return partial(_apply, _trained(*_version(method)), True)
 
 
-def _apply(method: Method, image: Image) -> Segmented:
-    region, confidence = method(image.data[0])
-    return Segmented(Mask(region[None], image.grid), float(np.clip(confidence, 0, 1)))
+def segmenter_name(method: str) -> str:
+    """A name that tells segmenters apart, and gives no path away."""
+    return method if method in METHODS else _trained_name(*_version(method))
 
 
-def _pca_otsu(rgb: np.ndarray) -> tuple[np.ndarray, float]:
-    zoom = pca_otsu.PAPER_SIDE / max(rgb.shape[:2])
-    stages = pca_otsu.run_stages(cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA))
-    return cv2.resize(stages.cleaned * np.uint8(255), rgb.shape[1::-1]) > 127, stages.confidence
+def _version(method: str) -> tuple[Path, int]:
+    path = Path(method)
+    if not path.is_file():
+        fix = f"{suggest(method, METHODS)} Or give a file that `lesionlab train-segmenter` wrote."
+        raise InputError("There is no such segmenter.", fix, method, "bad-setting")
+    return path.resolve(), path.stat().st_mtime_ns
+
+
+@lru_cache(maxsize=2)
+def _trained(path: Path, _modified: int) -> Method:
+    require("torch", extra="deep")
+    from lesionlab.segmentation.trained import TrainedSegmenter
+
+    return TrainedSegmenter.load(path).segment
+
+
+@lru_cache(maxsize=2)
+def _trained_name(path: Path, _modified: int) -> str:
+    return f"trained-{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}"
+
+
+def _paper(rgb: np.ndarray) -> Found:
+    # Otsu's threshold splits any picture in two, so first make sure that there is a lesion to find.
+    auto.segment(rgb)
+    return pca_otsu.segment(rgb)
+
+
+def _apply(method: Method, takes_grey: bool, image: Image) -> Segmented:
+    found = method(photograph(image, takes_grey=takes_grey))
+    findings: tuple[Finding, ...] = ()
+    if found.has_rival:
+        problem = "The lesion is in several pieces, or there is more than one. The mask holds the main piece."
+        findings = (Finding("warning", "lesion-pieces", problem, "Look at it on the contact sheet."),)
+    mask = Mask(found.region[None], image.grid, findings)
+    return Segmented(mask, float(np.clip(found.confidence, 0, 1)), found.stages)
+
+
+def photograph(image: Image, *, takes_grey: bool = False) -> np.ndarray:
+    """A flat image as 8-bit RGB."""
+    pixels = image.data[0]
+    if len(image.data) > 1:
+        raise no_lesion("only flat photographs can be segmented, and this is a volume")
+    if min(pixels.shape[:2]) < max(_SHORTEST_SIDE, max(pixels.shape[:2]) / _LONGEST_RATIO):
+        raise no_lesion(f"a picture of {pixels.shape[1]} by {pixels.shape[0]} pixels is too small or narrow")
+    if image.is_colour:
+        return np.ascontiguousarray(pixels if pixels.dtype == np.uint8 else eight_bit(pixels))
+    if not takes_grey:
+        raise no_lesion("the picture is blank or grey, and not a colour photograph")
+    return np.dstack([pixels if pixels.dtype == np.uint8 else eight_bit(pixels)] * 3)
+
+
+def eight_bit(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype == np.uint16 and pixels.ndim == 3:
+        return (pixels >> 8).astype(np.uint8)
+    values = np.nan_to_num(pixels.astype(np.float32))
+    return np.rint((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.uint8)
