@@ -1,0 +1,1 @@
+"""Radiomics: shape, intensity and texture features of a region in a scan."""

@@ -1,0 +1,151 @@
+"""Measuring one region."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from lesionlab.core.errors import Finding
+from lesionlab.core.images import Grid, Image, Mask, Measurement
+from lesionlab.features.radiomics.columns import Block, columns_for, filter_dimensions
+from lesionlab.features.radiomics.mesh import build_mesh
+from lesionlab.features.radiomics.morphology import PEAK_RADIUS, morphology_features, peak_features
+from lesionlab.features.radiomics.plan import resolve
+from lesionlab.features.radiomics.prepare import prepare, region_box
+from lesionlab.features.radiomics.rim import rim_features
+from lesionlab.features.radiomics.sample import Layout, Sample
+from lesionlab.features.radiomics.scene import Scene
+from lesionlab.features.radiomics.settings import RadiomicsSettings
+from lesionlab.features.radiomics.shape import flat_shape_features, shape_features
+from lesionlab.imaging.boxes import Box, framed, grow, within
+from lesionlab.imaging.filters.kinds import BaseFilter
+from lesionlab.imaging.filters.window import Window
+
+_FEW_VOXELS = 8
+_FEW_LEVELS = 4
+
+
+def feature_names(settings: RadiomicsSettings) -> tuple[str, ...]:
+    return columns_for(settings).names
+
+
+def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> Measurement:
+    """`mask` lies on the image's grid. Whatever the settings leave to "auto" is decided from this one case."""
+    settings, choices = resolve(settings, [(image, mask)])
+    columns = columns_for(settings)
+    scene = prepare(image, mask, settings)
+    layout = Layout(scene, settings)
+    values = _shape_values(layout, columns.unfiltered, settings)
+    findings = [*choices, *scene.findings]
+    is_even = False
+    for image_filter, data, box in images_of(scene, settings) if columns.per_image else ():
+        if data is None:
+            values += [math.nan] * sum(len(block.features) for block in columns.per_image)
+            continue
+        sample = Sample(data[box], layout, settings, image_filter)
+        for block in columns.per_image:
+            values += _pick(
+                peak_features(data, box, scene) if block.family == "local" else sample.measure(block), block
+            )
+        if image_filter is None:
+            is_even = sample.is_even
+            findings += _few_levels(sample)
+    if settings.rim.depths:
+        values += rim_features(scene, settings.rim.depths_in(scene.unit))
+    measured = np.array(values)
+    if not np.isfinite(measured).all():
+        measured[np.isinf(measured)] = np.nan
+        findings.append(_explain_gaps(columns.names, measured, layout, is_even))
+    return Measurement(columns.names, measured, tuple(findings))
+
+
+def images_of(
+    scene: Scene, settings: RadiomicsSettings
+) -> Iterator[tuple[BaseFilter | None, np.ndarray | None, Box]]:
+    """The original, then each filter's responses, with the region's box in each. None is an undefined one."""
+    if settings.original:
+        yield None, scene.data, scene.box
+    margins = [int(PEAK_RADIUS / side) * ("local" in settings.families) for side in scene.spacing]
+    wanted = grow(scene.box, margins, scene.data.shape)
+    for image_filter in settings.filters:
+        dimensions = filter_dimensions(image_filter, settings)
+        in_plane = scene.flat or dimensions == 2
+        axes = tuple(axis for axis in range(3) if not (in_plane and axis == scene.slice_axis))
+        reach = [int(min(image_filter.reach(side), 1e9)) for side in scene.spacing]
+        crop = grow(wanted, reach, scene.data.shape)
+        window = Window(scene.data[crop], scene.spacing, within(wanted, crop), axes)
+        for response in image_filter.responses(window, dimensions):
+            is_defined = (
+                response is not None
+                and np.isfinite(response[within(scene.box, wanted)][scene.measured]).all()
+            )
+            yield image_filter, response if is_defined else None, within(scene.box, wanted)
+
+
+def warm_up(settings: RadiomicsSettings) -> None:
+    """Compile the kernels that `settings` need, so that worker processes find them on disk."""
+    grid = Grid.regular((5, 6, 7), (1.0, 1.0, 1.0))
+    region = framed(np.ones((3, 4, 5), bool))
+    plain = RadiomicsSettings(families=settings.families, rim=settings.rim)
+    measure_radiomics(Image(np.arange(region.size).reshape(grid.shape), grid), Mask(region, grid), plain)
+
+
+def _shape_values(layout: Layout, blocks: Sequence[Block], settings: RadiomicsSettings) -> list[float]:
+    if not blocks:
+        return []
+    scene, as_pyradiomics = layout.scene, settings.pyradiomics is not None
+    is_laid_out = scene.region is scene.measured and layout.margin == 1 and not settings.resegmentation.shape
+    region = layout.voxels if is_laid_out else framed(scene.region[region_box(scene.region)])
+    mesh = build_mesh(region, scene.spacing, as_pyradiomics)
+    values = []
+    for block in blocks:
+        if block.family == "shape":
+            values += _pick(shape_features(mesh, scene.spacing, as_pyradiomics), block)
+        elif block.family == "morphology":
+            values += _pick(morphology_features(mesh, scene), block)
+        else:
+            values += _flat_shape_values(region, scene, block, as_pyradiomics)
+    return values
+
+
+def _flat_shape_values(region: np.ndarray, scene: Scene, block: Block, as_pyradiomics: bool) -> list[float]:
+    if region.shape[scene.slice_axis] > 3:
+        return [math.nan] * len(block.features)
+    order = sorted(range(3), key=lambda axis: axis != scene.slice_axis)
+    spacing = tuple(scene.spacing[axis] for axis in order)
+    mesh = build_mesh(np.ascontiguousarray(region.transpose(order)), spacing, as_pyradiomics)
+    return _pick(flat_shape_features(mesh, spacing, as_pyradiomics), block)
+
+
+def _pick(features: Mapping[str, float], block: Block) -> list[float]:
+    return [features[name] for name in block.features]
+
+
+def _few_levels(sample: Sample) -> list[Finding]:
+    width, levels = sample.binning.width, sample.ordered_levels
+    if width is None or sample.is_even or (count := int(levels[-1]) - int(levels[0]) + 1) >= _FEW_LEVELS:
+        return []
+    problem = f"Bins of width {width:g} leave the region only {count} of the grey levels, so its texture says little."
+    return [Finding("warning", "few-levels", problem, "Choose narrower bins, or a fixed count of them.")]
+
+
+def _explain_gaps(names: Sequence[str], values: np.ndarray, layout: Layout, is_even: bool) -> Finding:
+    undefined = [name for name, value in zip(names, values, strict=True) if math.isnan(value)]
+    voxels = len(layout.positions)
+    if voxels < _FEW_VOXELS:
+        reason = "the region is a single voxel" if voxels == 1 else f"the region has only {voxels} voxels"
+    elif is_even:
+        reason = "every voxel in the region has the same value"
+    elif all(name.startswith("rim_") for name in undefined):
+        reason = "the image shows too little around the region"
+    elif all("shape2d" in name.lower() for name in undefined):
+        reason = "the region lies in more than one slice"
+    elif 1 in layout.scene.measured.shape:
+        reason = "the region lies in one slice or line"
+    else:
+        reason = "the region is too thin, small or even for them"
+    examples = ", ".join(undefined[:3]) + (", ..." if len(undefined) > 3 else "")
+    problem = f"{len(undefined)} of the features ({examples}) are undefined and left empty, because {reason}."
+    return Finding("warning", "undefined-features", problem)

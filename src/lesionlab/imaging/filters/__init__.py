@@ -1,0 +1,1 @@
+"""Image filters: those of IBSI 2, and the image types of PyRadiomics."""
