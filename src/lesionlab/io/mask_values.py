@@ -1,0 +1,124 @@
+"""What a mask's values mean: one region, a region with soft edges, several labels, or no mask at all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lesionlab.core.errors import Finding, InputError
+from lesionlab.imaging.align import bounding_box
+from lesionlab.io.segments import Segment
+
+Found = tuple[tuple[Segment, ...], tuple[Finding, ...]]
+
+# Up to this many values are labels whatever their layout. More must form patches, as an atlas does.
+_FEW_LABELS = 16
+_MOST_LABELS = 4096
+
+
+def find_segments(values: np.ndarray, *, is_lossy: bool = False) -> Found:
+    """The segments in `[slice, row, column]` values, or in colours with a last axis of three."""
+    if values.ndim == 4:
+        return _colour_segments(values, is_lossy)
+    if values.dtype == bool:
+        return _one(values), ()
+    top = values.max()
+    if not np.isfinite(top):
+        values = np.where(np.isfinite(values), values, 0)
+        top = values.max()
+    marked = values != 0
+    count = np.count_nonzero(marked)
+    if not count:
+        return (), ()
+    if count == np.count_nonzero(values == top) and top:
+        return _one(marked, int(top) if top == int(top) else 1), ()
+    levels = np.unique(values[marked])
+    if len(levels) == 1:
+        return _one(marked), ()
+    if len(levels) == 2 and count == values.size:
+        return _one(values != _background(values)), ()
+    is_whole = bool((levels == np.round(levels)).all())
+    could_be_soft = is_lossy or not is_whole or (len(levels) > 3 and top > 2 * _FEW_LABELS)
+    if could_be_soft and _has_soft_edges(values, marked, float(top)):
+        problem = "The mask has soft edges, from smoothing or JPEG, and was cut at half of its top value."
+        return _one(values > top / 2), (Finding("note", "soft-mask", problem),)
+    if is_lossy or not (len(levels) <= _FEW_LABELS or (is_whole and _forms_patches(values, marked, levels))):
+        raise _looks_like_image(f"{len(levels):,} different values")
+    if not is_whole:
+        return tuple(Segment(n, f"value {v:g}", _equal(values, v)) for n, v in enumerate(levels, 1)), ()
+    return tuple(Segment(int(level), "", _equal(values, level)) for level in levels), ()
+
+
+def _one(region: np.ndarray, number: int = 1) -> tuple[Segment, ...]:
+    return (Segment(number, "", lambda: region),)
+
+
+def _equal(values: np.ndarray, level: float) -> Callable[[], np.ndarray]:
+    return partial(np.equal, values, level)
+
+
+def _looks_like_image(holds: str) -> InputError:
+    return InputError(
+        f"The mask looks like an image: it holds {holds}.",
+        "Check that the image and the mask are not swapped. Save a mask as 0 outside and 1 or 255 inside.",
+        kind="image-as-mask",
+    )
+
+
+def frame_values(values: np.ndarray) -> np.ndarray:
+    """The values along the four sides of every slice."""
+    return np.concatenate([values[:, [0, -1], :].ravel(), values[:, :, [0, -1]].ravel()])
+
+
+def _background(values: np.ndarray) -> float:
+    levels, counts = np.unique(frame_values(values), return_counts=True)
+    return levels[counts.argmax()]
+
+
+def _forms_patches(values: np.ndarray, marked: np.ndarray, levels: np.ndarray) -> bool:
+    alike = np.count_nonzero((values[..., 1:] == values[..., :-1]) & marked[..., 1:])
+    return 0 < levels[0] and len(levels) <= _MOST_LABELS and alike > 0.7 * np.count_nonzero(marked)
+
+
+def _has_soft_edges(values: np.ndarray, marked: np.ndarray, top: float) -> bool:
+    """Whether the values are a slope between nothing and `top`, with one outline at every height."""
+    if top <= 0 or values.min() < -0.3 * top:
+        return False
+    if np.count_nonzero(np.abs(values) < 0.04 * top) < 0.5 * np.count_nonzero(values < 0.5 * top):
+        return False
+    from scipy import ndimage
+
+    share = np.pad(values[bounding_box(marked)].astype(np.float32) / top, ((0, 0), (1, 1), (1, 1)))
+    low, middle, high = (_outline_length(share > height) for height in (0.25, 0.5, 0.75))
+    if low > 2.5 * middle or not 0.3 * middle < high < 1.3 * middle:
+        return False
+    # A second label is a flat step on the way up.
+    on_slope = (share > 0.15) & (share < 0.85)
+    is_flat = ndimage.morphological_gradient(share, size=3) < 0.02
+    return np.count_nonzero(is_flat & on_slope) <= 0.1 * np.count_nonzero(on_slope)
+
+
+def _outline_length(region: np.ndarray) -> int:
+    return sum(np.count_nonzero(np.diff(region, axis=axis)) for axis in (1, 2))
+
+
+def _colour_segments(colours: np.ndarray, is_lossy: bool) -> Found:
+    codes = colours.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], dtype=np.int32)
+    levels = np.unique(codes)
+    background = 0 if levels[0] == 0 else int(_background(codes))
+    paints = levels[levels != background]
+    if len(paints) == 1:
+        return _one(codes != background), ()
+    contrast = np.abs(colours.astype(np.int16) - [background >> 16, background >> 8 & 255, background & 255])
+    strength = contrast.max(axis=-1)
+    strong = strength > 0.75 * strength.max()
+    hues = contrast[strength > 0.4 * strength.max()] / strength[strength > 0.4 * strength.max()][:, None]
+    is_one_paint = strong.any() and (np.abs(hues - np.median(hues, axis=0)).max(axis=1) > 0.45).mean() < 0.02
+    if is_one_paint and (is_lossy or len(paints) > _FEW_LABELS):
+        return find_segments(strength, is_lossy=True)
+    if is_lossy or len(paints) > _FEW_LABELS:
+        raise _looks_like_image(f"{len(levels):,} different colours")
+    # Colours are chosen by name alone: a number would mean another colour in a case that lacks one.
+    return tuple(Segment(int(code), f"#{code:06x}", _equal(codes, code)) for code in paints), ()
