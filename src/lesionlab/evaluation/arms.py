@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lesionlab.core.dataset import Dataset
+from lesionlab.core.dataset import Dataset, PixelKind
 from lesionlab.core.errors import InputError, require, suggest
 from lesionlab.core.options import Options
 
@@ -50,6 +51,10 @@ class Arm:
     model: str
     blocks: tuple[str, ...]
 
+    @property
+    def pixel_kind(self) -> PixelKind:
+        return "image" if self.blocks == ("image",) else "mask"
+
 
 def parse_arm(name: str) -> Arm:
     """`model` or `block+block:model`, as written. It needs no data, so a run can refuse early."""
@@ -76,6 +81,9 @@ def check_models(models: Sequence[str], options: ModelOptions, *, has_pixels: bo
                 "Run it on the cohort table that names the images and masks, or choose another model.",
             )
         if arm.model in NETS:
+            # torch reads this once, and workers inherit it. Without huge pages, Linux spends up to half of
+            # a CNN's time on page faults.
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
             require("torch", extra="deep")
         if arm.model in NETS and options.search == "bayesian":
             require("optuna", extra="deep")

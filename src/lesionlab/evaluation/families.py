@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
-from lesionlab.evaluation.arms import ModelOptions
+import numpy as np
+
+from lesionlab.evaluation.arms import Arm, ModelOptions
 from lesionlab.evaluation.grid import FOREST, LOGISTIC
+from lesionlab.evaluation.nets import CNN, MLP
 from lesionlab.evaluation.search import Family, Found, Settings, Task, Training, out_of_fold
 from lesionlab.models.auto import AutoClassifier, Blend, even_blend, learn_blend
 from lesionlab.models.base import Classifier, NaiveClassifier
+from lesionlab.models.forest import ForestClassifier
+from lesionlab.models.linear import LogisticClassifier
 
 
 def _search_auto(task: Task, chosen: Settings | None) -> Found:
@@ -48,5 +54,30 @@ FAMILIES = {
     "auto": Family(_search_auto, _build_auto),
     "forest": Family(FOREST.search, FOREST.build),
     "logistic": Family(LOGISTIC.search, LOGISTIC.build),
+    "mlp": Family(MLP.search, MLP.build),
+    "cnn": Family(CNN.search, CNN.build),
     "naive": Family(_search_naive, _build_naive),
 }
+
+
+@cache
+def warm_up(arm: Arm) -> None:
+    """Import and compile what the arm needs by fitting a toy, so that neither counts as training time.
+
+    Called before workers start, it also spares each of them the first compilation.
+    """
+    y = np.arange(16) % 2
+    values = np.random.default_rng(0).normal(size=(16, 3))
+    if arm.model == "cnn":
+        from lesionlab.models.nets.cnn import CNNClassifier
+
+        pictures = (values[:, None, :, None] > values[:, None, None, :]).astype(np.uint8)
+        CNNClassifier((2, 2), (2,), epochs=1, masks=arm.pixel_kind == "mask", device="cpu").fit(pictures, y)
+    elif arm.model == "mlp":
+        from lesionlab.models.nets.mlp import MLPClassifier
+
+        MLPClassifier((2,), epochs=1).fit(values, y)
+    elif arm.model == "logistic":
+        LogisticClassifier(solver="coordinate-descent").fit(values, y)
+    elif arm.model != "naive":
+        ForestClassifier(1).fit(values, y).predict_proba(values)

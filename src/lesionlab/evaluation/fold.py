@@ -14,12 +14,13 @@ from lesionlab.core.errors import Finding
 from lesionlab.evaluation.arms import Arm, ModelOptions
 from lesionlab.evaluation.cost import measure_cost
 from lesionlab.evaluation.decision import balanced_threshold, decide
-from lesionlab.evaluation.families import FAMILIES
+from lesionlab.evaluation.families import FAMILIES, warm_up
 from lesionlab.evaluation.inputs import fit_input
-from lesionlab.evaluation.search import InnerSplit, Settings, Task, Training
+from lesionlab.evaluation.nets import divergence
+from lesionlab.evaluation.search import InnerSplit, Settings, Task
 from lesionlab.models.pipeline import Model, TableInput
 
-__all__ = ["FoldResult", "decide", "fit_fold", "refit"]
+__all__ = ["FoldResult", "decide", "fit_fold", "refit", "warm_up"]
 
 MOST_USED = 10
 
@@ -68,14 +69,16 @@ def fit_fold(
     """
     train, labels = dataset.take(fold.train), np.asarray(y)[fold.train]
     seed = int(np.random.SeedSequence([seed, fold.repeat, fold.number]).generate_state(1)[0])
+    family = FAMILIES[arm.model]
+    warm_up(arm)
     with threadpool_limits(1):
         with measure_cost() as cost:
             source, training = fit_input(train, labels, arm, options)
             splits = [_inner_split(train, labels, rows, arm, options) for rows in fold.inner]
             task = Task(training, splits, options, n_classes, positive, seed)
-            found = FAMILIES[arm.model].search(task, chosen)
+            found = family.search(task, chosen)
             with measure_cost() as last:
-                model = _fit_chosen(source, training, arm, options, found.chosen, n_classes, seed)
+                model = Model(source, *family.fit(found.chosen, training, options, seed), n_classes)
         probabilities = model.predict_proba(dataset.take(fold.test))
     threshold = _threshold(labels, found.probabilities, arm, options, positive)
     return FoldResult(
@@ -89,7 +92,7 @@ def fit_fold(
         fit_seconds=cost.seconds,
         peak_memory_mb=max(cost.memory_mb, last.memory_mb),
         input_size=0 if arm.model == "naive" else math.prod(training.values.shape[1:]),
-        findings=found.findings,
+        findings=(*found.findings, *divergence(model, arm)),
         refit_seconds=last.seconds,
         trials=found.trials,
     )
@@ -101,7 +104,7 @@ def refit(
     """One fit of settings chosen earlier to all of `train`, with no inner folds. `y` may lack a class."""
     with threadpool_limits(1):
         source, training = fit_input(train, y, arm, options)
-        return _fit_chosen(source, training, arm, options, chosen, int(y.max()) + 1, seed)
+        return Model(source, *FAMILIES[arm.model].fit(chosen, training, options, seed), int(y.max()) + 1)
 
 
 def _inner_split(
@@ -110,22 +113,6 @@ def _inner_split(
     learn, held_out = rows
     source, training = fit_input(train.take(learn), y[learn], arm, options)
     return InnerSplit(training, source.read(train.take(held_out)), held_out)
-
-
-def _fit_chosen(
-    source: object,
-    training: Training,
-    arm: Arm,
-    options: ModelOptions,
-    chosen: Settings,
-    n_classes: int,
-    seed: int,
-) -> Model:
-    steps, classifier = FAMILIES[arm.model].build(chosen, training, options, seed)
-    values = training.values
-    for step in steps:
-        values = step.fit_transform(values, training.y)
-    return Model(source, steps, classifier.fit(values, training.y, training.groups), n_classes)
 
 
 def _threshold(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
+from sklearn.exceptions import ConvergenceWarning
 
 from lesionlab.core.errors import Finding
 from lesionlab.evaluation.arms import ModelOptions
@@ -68,6 +70,18 @@ class Family:
 
     search: Callable[[Task, Settings | None], Found]
     build: Callable[[Settings, Training, ModelOptions, int], tuple[list[Any], Classifier]]
+
+    def fit(
+        self, chosen: Settings, training: Training, options: ModelOptions, seed: int
+    ) -> tuple[list[Any], Classifier]:
+        steps, classifier = self.build(chosen, training, options, seed)
+        values = training.values
+        for step in steps:
+            values = step.fit_transform(values, training.y)
+        with warnings.catch_warnings():
+            # A net that diverges says so in `diverged_`, which becomes a finding.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return steps, classifier.fit(values, training.y, training.groups)
 
 
 def out_of_fold(task: Task, by_split: Iterable[np.ndarray]) -> np.ndarray:

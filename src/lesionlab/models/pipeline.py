@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lesionlab.core.dataset import Dataset
+from lesionlab.core.dataset import Dataset, PixelKind
 from lesionlab.core.errors import InputError
 from lesionlab.models.base import Classifier
 from lesionlab.models.linear import LogisticClassifier
@@ -31,10 +32,7 @@ class TableInput:
         return table
 
     def read(self, dataset: Dataset) -> np.ndarray:
-        table = self._table(dataset)
-        for step in self.steps:
-            table = step.transform(table)
-        return table
+        return transformed(self._table(dataset), self.steps)
 
     @property
     def names(self) -> list[str]:
@@ -55,12 +53,43 @@ class TableInput:
         return dataset.table[self.columns].set_axis(pd.Index(dataset.ids))
 
 
+@dataclass(frozen=True, eq=False)
+class PixelRows:
+    """Pictures that are loaded a batch at a time. It stands in for an array [case, channel, row, column]."""
+
+    load: Callable[[np.ndarray], np.ndarray]
+    shape: tuple[int, ...]
+    kind: PixelKind
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self.load(rows)
+
+
+@dataclass(frozen=True)
+class PixelInput:
+    """Reads each case's mask or image at a `shape` of (channels, rows, columns)."""
+
+    kind: PixelKind
+    shape: tuple[int, int, int]
+
+    def read(self, dataset: Dataset) -> PixelRows:
+        pixels = dataset.pixels
+        if pixels is None:
+            raise InputError(
+                "The CNN reads pixels, and a feature table has none.",
+                "Give the cohort table that names the images and masks, or choose another --model.",
+                kind="bad-model",
+            )
+        side, shape = max(self.shape[1:]), (len(dataset), *self.shape)
+        return PixelRows(lambda rows: pixels(dataset.ids[rows], self.kind, side), shape, self.kind)
+
+
 @dataclass(frozen=True)
 class NoInput:
     """What the naive model reads: a column of zeros."""
-
-    def fit_read(self, dataset: Dataset, y: np.ndarray) -> np.ndarray:
-        return self.read(dataset)
 
     def read(self, dataset: Dataset) -> np.ndarray:
         return np.zeros((len(dataset), 1))
@@ -78,9 +107,7 @@ class Model:
     def predict_proba(self, dataset: Dataset) -> np.ndarray:
         probabilities = np.zeros((len(dataset), self.n_classes))
         if len(dataset):
-            values = self.input.read(dataset)
-            for step in self.steps:
-                values = step.transform(values)
+            values = transformed(self.input.read(dataset), self.steps)
             probabilities[:, self.classifier.classes_] = self.classifier.predict_proba(values)
         return probabilities
 
@@ -92,6 +119,12 @@ class Model:
             if isinstance(step, FTestSelector):
                 columns = columns[step.columns_]
         return columns
+
+
+def transformed(values: Any, steps: list[Any]) -> Any:
+    for step in steps:
+        values = step.transform(values)
+    return values
 
 
 def formula(model: Model) -> tuple[np.ndarray, pd.DataFrame] | None:

@@ -14,7 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from lesionlab.core.errors import InputError
+from lesionlab.core.errors import InputError, require
 from lesionlab.models.pipeline import Model, formula
 from lesionlab.models.trees import Trees
 
@@ -26,13 +26,17 @@ FORMAT = 1
 _TYPES = {
     "AutoClassifier": "auto",
     "Blend": "auto",
+    "BoostedClassifier": "boosting",
+    "CNNClassifier": "nets.cnn",
     "FTestSelector": "selection",
     "ForestClassifier": "forest",
     "LogisticClassifier": "linear",
+    "MLPClassifier": "nets.mlp",
     "Model": "pipeline",
     "NaiveClassifier": "base",
     "NoInput": "pipeline",
     "OutlineAligner": "outline",
+    "PixelInput": "pipeline",
     "Standardiser": "scaling",
     "TableEncoder": "encoding",
     "TableInput": "pipeline",
@@ -63,6 +67,8 @@ def from_state(state: Mapping[str, Any], arrays: Mapping[str, np.ndarray], file:
         if state["checksum"] != _checksum(state["model"], own):
             raise ValueError("The checksum differs.")
         return _decode(state["model"], own)
+    except InputError:
+        raise
     except (KeyError, TypeError, ValueError) as error:
         raise _damaged(file) from error
 
@@ -149,6 +155,8 @@ def _decode(value: Any, arrays: Arrays) -> Any:
 
 
 def _build(name: str, fields: dict[str, Any]) -> Any:
+    if _TYPES[name].startswith("nets."):
+        require("torch", extra="deep")
     kind = getattr(importlib.import_module(f"lesionlab.models.{_TYPES[name]}"), name)
     if dataclasses.is_dataclass(kind):
         return kind(**fields)  # type: ignore[operator]

@@ -49,6 +49,15 @@ class Trees:
         threshold = np.where(feature >= 0, binned.edges[feature, cut], 0.0)
         return cls(roots, feature, threshold, left, size, value.astype(np.float32))
 
+    @classmethod
+    def joined(cls, parts: list[Trees]) -> Trees:
+        starts = np.cumsum([0, *(len(part.feature) for part in parts[:-1])], dtype=np.int32)
+        shifted = [
+            (part.roots + start, part.feature, part.threshold, part.left + start, part.size, part.value)
+            for part, start in zip(parts, starts, strict=True)
+        ]
+        return cls(*(np.concatenate(arrays) for arrays in zip(*shifted, strict=True)))
+
     def total(
         self, X: np.ndarray, n_trees: int = UNLIMITED, max_depth: int = UNLIMITED, min_split: int = 0
     ) -> np.ndarray:
@@ -112,30 +121,3 @@ def _add_leaves(
                 depth += 1
             for k in range(value.shape[1]):
                 totals[row, k] += value[node, k]
-
-
-@numba.njit(cache=True, nogil=True)
-def partition(rows: np.ndarray, codes: np.ndarray, cut: int) -> int:
-    """Move the rows whose code is at most `cut` to the front, and count them."""
-    front = 0
-    for position in range(len(rows)):
-        row = rows[position]
-        rows[position] = rows[front]
-        rows[front] = row
-        front += codes[row] <= cut
-    return front
-
-
-@numba.njit(cache=True, nogil=True)
-def scramble(state: int) -> int:
-    """The next of a stream of random 62-bit numbers (the SplitMix64 hash), the same on every platform."""
-    bits = np.uint64(state) + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(2))  # type: ignore[return-value]
-
-
-@numba.njit(cache=True, nogil=True)
-def below(state: int, limit: int) -> int:
-    """A number in 0..limit-1 from a random `state`."""
-    return ((state >> 31) * limit) >> 31
