@@ -30,3 +30,37 @@ def segment(
     made = (result.masks["origin"] != "failed").sum()
     say(f"{made:,} of {len(result.masks):,} photographs have a mask. Check them on {result.sheet}")
     finish(result.findings)
+
+
+def train_segmenter(
+    cohort: Annotated[Path, typer.Argument(metavar="COHORT", help="A table of photographs with masks.")],
+    out: options.OutFile,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+    id: options.Id = None,
+    group: options.Group = None,
+    image: options.ImagePath = None,
+    mask: options.MaskPath = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Learn a segmenter from your own masks, for use as --method FILE or --segmenter FILE."""
+    from lesionlab.study import train_segmenter as job
+
+    result = job.train_segmenter(
+        cohort,
+        out,
+        id=id,
+        group=group,
+        image=image,
+        mask=mask,
+        epochs=epochs,
+        seed=seed or 0,
+        overwrite=overwrite,
+        jobs=jobs,
+    )
+    say(f"Wrote {out}, trained on {result.trained_on:,} photographs.")
+    typer.echo(f"On {result.held_out['id'].nunique():,} photographs that it never saw:")
+    for name, scores in result.summary().iterrows():
+        typer.echo(f"  {name}: Dice {scores['dice']:.3f}, border distance {scores['border_mean']:.1f} pixels")
+    finish(result.findings)

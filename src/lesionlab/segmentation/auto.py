@@ -1,24 +1,131 @@
-"""The default segmenter: a lesion is what differs from the skin around it."""
+"""The default segmenter: a lesion is a compact patch that differs from the skin around it.
+
+It learns nothing. The skin's colour is fitted near the picture's edge; the patch with the clearest border is
+the seed; the skin is fitted again round the seed; and the lesion is what lies past half-way between the two.
+"""
 
 from __future__ import annotations
 
 import cv2
 import numpy as np
 
-from lesionlab.segmentation.regions import depth, fill_holes, grow
-from lesionlab.segmentation.result import Found, no_lesion
-from lesionlab.segmentation.view import make_view
+from lesionlab.segmentation.border import Rough, refine
+from lesionlab.segmentation.plausible import require_contrast, require_lesion
+from lesionlab.segmentation.regions import close_gaps, depth, dice, drop_specks, fill_holes, grow, shrink
+from lesionlab.segmentation.result import RIVAL_SHARE, Found, no_lesion
+from lesionlab.segmentation.skin import contrast, fit_skin, foreign_marks
+from lesionlab.segmentation.view import View, make_view, rank
+
+# In pixels of the view.
+_NEAR_SKIN = (5, 15, 30)
+_BLUR = 2.0
+_LEAST_AREA = 12
+_LEAST_SKIN = 300
+_LEVELS = 10
+_MANY_SPOTS = 4
+_BORDER_LEVEL = 0.4
+_FAINTEST = 1.7
 
 
 def segment(rgb: np.ndarray) -> Found:
     view = make_view(rgb)
-    rim = view.field & (depth(np.pad(view.field, 1))[1:-1, 1:-1] < 10)
-    contrast = np.linalg.norm(view.lab - np.median(view.lab[rim], axis=0), axis=2) * view.field
-    contrast = cv2.GaussianBlur(contrast, (0, 0), 1.5)
-    if contrast.max() < 4:
+    rough, level, seed = locate(view)
+    rivals = _count_rivals(view, rough, level)
+    if rivals >= _MANY_SPOTS and rough.region.mean() < 0.02:
+        raise no_lesion("there are many small spots, and none stands out")
+    mask = refine(rgb, view, rough)
+    stages = {
+        "Original": rgb,
+        "Without hair": view.rgb,
+        "Without frame, ink or ruler": view.rgb * rough.usable[..., None],
+        "Contrast with the skin": level,
+        "Clearest patch": seed,
+        "Rough mask": rough.region,
+        "Refined mask": mask,
+    }
+    return Found(mask, _confidence(rough, level, seed), stages, rivals > 0)
+
+
+def locate(view: View) -> tuple[Rough, np.ndarray, np.ndarray]:
+    """The rough lesion; each pixel's level, from 0 for skin to 1 for lesion; and the seed."""
+    usable = view.field & ~foreign_marks(view)
+    skin = fit_skin(view, view.rim & usable)
+    # The root keeps a lesion's darkest part from outshining its true, paler border.
+    seed = _clearest_patch(_blur(np.sqrt(contrast(view.lab, skin)), usable), usable, view)
+    away = depth(~seed)
+    around = usable & (away > _NEAR_SKIN[0]) & (away < _NEAR_SKIN[2])
+    if np.count_nonzero(around) > _LEAST_SKIN:
+        skin = fit_skin(view, around)
+        near = around & (away < _NEAR_SKIN[1])
+        around = near if near.any() else around
+    else:
+        around = view.rim & usable
+    differences = contrast(view.lab, skin)
+    inside, outside = rank(differences[seed], 0.5), rank(differences[around], 0.5)
+    require_contrast(inside - outside, skin)
+    level = (_blur(np.minimum(differences, inside), usable) - outside) / (inside - outside)
+    region = fill_holes(close_gaps(_piece_on(seed, level > _BORDER_LEVEL), 4))
+    require_lesion(view, region, skin, usable, inside - outside)
+    return Rough(region, skin, usable, outside, inside), level, seed
+
+
+def _blur(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Pixels that are not usable neither count nor get a value."""
+    weights = usable.astype(np.float32)
+    total, weight = (cv2.GaussianBlur(each, (11, 11), _BLUR) for each in (values * weights, weights))
+    return total / (weight + 1e-3) * weights
+
+
+def _clearest_patch(values: np.ndarray, usable: np.ndarray, view: View) -> np.ndarray:
+    """Of all patches at several levels, the best by border steepness, size, compactness and centrality."""
+    slopes = cv2.magnitude(cv2.Sobel(values, -1, 1, 0), cv2.Sobel(values, -1, 0, 1)) * shrink(usable, 1)
+    opened = drop_specks(values, 2)
+    floor = max(rank(values[usable], 0.1), _FAINTEST)
+    best, best_score = None, 0.0
+    for level in np.geomspace(floor, max(opened.max(), floor), _LEVELS + 2)[1:-1].tolist():
+        for border in _solid_patches(opened > level):
+            moments = cv2.moments(border)
+            area = moments["m00"]
+            steepness = slopes[border[:, 0, 1], border[:, 0, 0]].sum() / len(border)
+            compactness = area / cv2.arcLength(border, True) ** 2
+            distance = abs(view.positions[int(moments["m01"] / area), int(moments["m10"] / area)])
+            score = steepness * area**0.6 * compactness * np.exp(-2 * min(distance, 1) ** 2)
+            if score > best_score:
+                best, best_score = border, score
+    if best is None:
         raise no_lesion("nothing stands out from the skin")
-    _, found = cv2.threshold(np.uint8(2 * contrast.clip(0, 127)), 0, 1, cv2.THRESH_OTSU)
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(found)
-    lesion = grow(fill_holes(labels == 1 + boxes[1:, cv2.CC_STAT_AREA].argmax()), 2)
-    mask = cv2.resize(lesion * np.uint8(255), rgb.shape[1::-1]) > 127
-    return Found(mask, float(1 - contrast[rim].mean() / contrast[lesion].mean()), {"Mask": mask})
+    return cv2.drawContours(np.zeros(values.shape, np.uint8), [best], -1, 1, cv2.FILLED).view(bool)
+
+
+def _solid_patches(region: np.ndarray) -> list[np.ndarray]:
+    """The outer borders of pieces that are neither tiny nor hollow, as a vignette or a drawn ring is."""
+    borders, tree = cv2.findContours(region.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    if not borders:
+        return []
+    areas, parents = np.array([cv2.contourArea(border) for border in borders]), tree[0, :, 3]
+    holes = np.bincount(parents + 1, areas, len(borders) + 1)[1:]
+    return [
+        borders[each]
+        for each in np.flatnonzero((parents < 0) & (areas >= np.maximum(_LEAST_AREA, 2 * holes)))
+    ]
+
+
+def _piece_on(seed: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """The piece of a region that covers most of the seed, or else the seed."""
+    count, pieces = cv2.connectedComponents(drop_specks(region.view(np.uint8), 2))
+    overlaps = np.bincount(pieces[seed], minlength=count)[1:]
+    return pieces == 1 + overlaps.argmax() if overlaps.any() else seed
+
+
+def _confidence(rough: Rough, level: np.ndarray, seed: np.ndarray) -> float:
+    """High where the mask hardly depends on the level chosen, and the skin is plain beside the lesion."""
+    tight, loose = (fill_holes(_piece_on(seed, level > cut)) for cut in (0.7, 0.2))
+    return float(dice(tight, loose) * (1 - rough.outside / rough.inside))
+
+
+def _count_rivals(view: View, rough: Rough, level: np.ndarray) -> int:
+    others = drop_specks(((level > 0.7) & ~grow(rough.region, 2)).view(np.uint8), 2)
+    _, _, boxes, centres = cv2.connectedComponentsWithStats(others)
+    columns, rows = centres[1:].astype(int).T
+    is_large = boxes[1:, cv2.CC_STAT_AREA] > RIVAL_SHARE * np.count_nonzero(rough.region)
+    return np.count_nonzero(is_large & (np.abs(view.positions[rows, columns]) < 0.9))

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from lesionlab.curves.raster import resize, resize_mask
-from lesionlab.segmentation.regions import dice, fill_holes, grow, shrink
+from lesionlab.segmentation.regions import close_gaps, dice, drop_specks, fill_holes, long_and_thin
 from lesionlab.segmentation.result import RIVAL_SHARE, Found, no_lesion
 
 # The constants in pixels were chosen for pictures with this longer side.
@@ -59,13 +59,7 @@ def _otsu(values: np.ndarray) -> float:
 
 def _hair(top_hat: np.ndarray) -> np.ndarray:
     """Otsu marks something even where there is no hair, so keep only what is long and thin."""
-    marked = top_hat > max(_otsu(top_hat), _FAINTEST_HAIR)
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8))
-    width, height, area = boxes[:, 2:].T
-    length = np.hypot(width, height)
-    is_hair = (length >= _SHORTEST_HAIR) & (area <= 0.12 * length**2)
-    is_hair[0] = False
-    return is_hair[labels]
+    return long_and_thin(top_hat > max(_otsu(top_hat), _FAINTEST_HAIR), _SHORTEST_HAIR)
 
 
 def _principal_channel(rgb: np.ndarray, region: np.ndarray) -> np.ndarray:
@@ -82,10 +76,8 @@ def _principal_channel(rgb: np.ndarray, region: np.ndarray) -> np.ndarray:
 
 def _clean(thresholded: np.ndarray) -> tuple[np.ndarray, bool]:
     """Drop specks and close gaps, then keep the piece that is best by size and by nearness to the centre."""
-    opened = grow(shrink(thresholded, 2), 2)
-    count, labels, boxes, centres = cv2.connectedComponentsWithStats(
-        shrink(grow(opened, 7), 7).view(np.uint8)
-    )
+    tidied = close_gaps(drop_specks(thresholded.view(np.uint8), 2).view(bool), 7)
+    count, labels, boxes, centres = cv2.connectedComponentsWithStats(tidied.view(np.uint8))
     if count == 1:
         raise no_lesion("only specks are darker than the skin")
     areas = boxes[1:, cv2.CC_STAT_AREA]

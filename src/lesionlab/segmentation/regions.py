@@ -23,6 +23,18 @@ def shrink(region: np.ndarray, radius: int) -> np.ndarray:
     return cv2.erode(region.view(np.uint8), disc(radius)).view(bool)
 
 
+def drop_specks(values: np.ndarray, radius: int) -> np.ndarray:
+    """An opening, of a region as bytes or of every level of a picture at once."""
+    return cv2.morphologyEx(values, cv2.MORPH_OPEN, disc(radius))
+
+
+def close_gaps(region: np.ndarray, radius: int) -> np.ndarray:
+    """A closing that does not join the region to the picture's edge."""
+    return shrink(grow(np.pad(region, radius + 1), radius), radius)[
+        (slice(radius + 1, -radius - 1),) * 2
+    ].copy()
+
+
 def depth(region: np.ndarray) -> np.ndarray:
     """Each pixel's distance from the nearest pixel outside the region."""
     return cv2.distanceTransform(region.view(np.uint8), cv2.DIST_L2, 5)
@@ -39,6 +51,16 @@ def convex_hull(region: np.ndarray) -> np.ndarray:
     if borders:
         cv2.fillConvexPoly(hull, cv2.convexHull(np.concatenate(borders)), 1)
     return hull.view(bool)
+
+
+def long_and_thin(region: np.ndarray, shortest: int) -> np.ndarray:
+    """The pieces that reach at least this far and cover little of the box round them."""
+    if np.count_nonzero(region) < shortest / 2:
+        return np.zeros_like(region)
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(region.view(np.uint8))
+    width, height, area = boxes[:, 2:].T
+    length = np.hypot(width, height)
+    return region & ((length >= shortest) & (area <= 0.12 * length**2)).take(pieces)
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:

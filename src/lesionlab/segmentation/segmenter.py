@@ -13,6 +13,7 @@ from lesionlab.core.errors import Finding, InputError, require, suggest
 from lesionlab.core.images import Image, Mask
 from lesionlab.segmentation import auto, pca_otsu
 from lesionlab.segmentation.result import Found, Segmented, no_lesion
+from lesionlab.segmentation.view import make_view
 
 METHODS = ("auto", "pca-otsu")
 _SHORTEST_SIDE, _LONGEST_RATIO = 24, 8
@@ -55,7 +56,7 @@ def _trained_name(path: Path, _modified: int) -> str:
 
 def _paper(rgb: np.ndarray) -> Found:
     # Otsu's threshold splits any picture in two, so first make sure that there is a lesion to find.
-    auto.segment(rgb)
+    auto.locate(make_view(rgb))
     return pca_otsu.segment(rgb)
 
 
