@@ -44,8 +44,8 @@ def install() -> None:
     progress.log.propagate = False
 
 
-def finish(findings: Iterable[Finding]) -> None:
-    """Print the findings, and exit with status 3 if cases were left out. Each of those is named."""
+def finish(findings: Iterable[Finding], result: str = "") -> None:
+    """Print the findings and the result. Exit with status 3 if cases were left out, each of them named."""
     findings = list(findings)
     seen: Counter[str] = Counter()
     for finding in findings:
@@ -60,5 +60,7 @@ def finish(findings: Iterable[Finding]) -> None:
     for kind, count in seen.items():
         if count > _WARNINGS_SHOWN_OF_A_KIND:
             say(f"... and {count - _WARNINGS_SHOWN_OF_A_KIND:,} more of the kind '{kind}'.")
+    if result:
+        typer.echo(f"\n{result}" if findings else result)
     if any(finding.leaves_case_out for finding in findings):
         raise typer.Exit(CASES_LEFT_OUT)

@@ -102,3 +102,10 @@ CnnSize = Annotated[
     _option(_MODELS, "The longer side of the CNN's pictures.", "--cnn-size", metavar="N", least=16),
 ]
 Seed = Annotated[int | None, _option(_MODELS, "The seed of all random choices.", "--seed", metavar="N")]
+Search = Annotated[
+    str | None, _option(_MODELS, "How the nets' trials are picked: random or bayesian.", "--search")
+]
+EmbeddingModel = Annotated[
+    str | None,
+    _option(_FEATURES, "The network for --features embedding.", "--embedding-model", metavar="NAME|FOLDER"),
+]

@@ -93,3 +93,29 @@ def _draw_flow(read: str, reasons: list[str], analysed: str, classes: list[str],
         x = (number + 0.5) / len(classes)
         join([0.5, x, x], [0.27, 0.27, 0.1])
         box(x, 0.1, text)
+
+
+def acquisition_table(acquisitions: pd.DataFrame) -> list[Table]:
+    """The protocols that the headers record, if they record any."""
+    if acquisitions.empty or not acquisitions["scanner"].any():
+        return []
+    spans = {
+        "field_strength": "Field (T)",
+        "repetition_time": "TR (ms)",
+        "echo_time": "TE (ms)",
+        "slice_thickness": "Slice (mm)",
+    }
+    rows = [
+        {"Device": scanner or "unknown", "Sequence": column, "Images": len(part)}
+        | {"Modality": ", ".join(sorted(set(part["modality"]) - {""}))}
+        | {"Technique": ", ".join(sorted(set(part["sequence"]) - {""})[:3])}
+        | {heading: _span(part[name].dropna()) for name, heading in spans.items()}
+        for (scanner, column), part in acquisitions.groupby(["scanner", "column"])
+    ]
+    frame = pd.DataFrame(rows)
+    return [Table("devices", "Devices and protocols, from the headers.", frame.loc[:, (frame != "").any()])]
+
+
+def _span(values: pd.Series) -> str:
+    ends = dict.fromkeys(f"{end:.4g}" for end in (values.min(), values.max())) if len(values) else {}
+    return " to ".join(ends)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from lesionlab.evaluation.comparison import BASELINE
 from lesionlab.evaluation.scores import Estimate, Figures, Scores
 from lesionlab.report.page import Block, Chart, Notice, Section, Table, Text, Tiles
 from lesionlab.report.style import colour, panel_size, panels, roc_axes
@@ -17,7 +18,6 @@ from lesionlab.stats.metrics import roc_curve
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BASELINE = "naive"
 METRIC_NAMES = {
     "auc": "AUC",
     "balanced_accuracy": "Balanced accuracy",
@@ -83,16 +83,17 @@ def performance_section(scores: Mapping[str, Scores], positive: str, group: str)
     definitions = (
         f"Sensitivity and specificity are for '{positive}'."
         if len(first.predictions.classes) == 2
-        else "Sensitivity and specificity pool all classes, so sensitivity equals accuracy. AUC is the mean of "
-        "each class against the rest."
+        else "Sensitivity and specificity pool all classes, so sensitivity equals accuracy. AUC is the "
+        "mean of each class against the rest."
     )
-    intervals = f"Brackets hold 95% intervals from a bootstrap over {f'the groups in {group!r}' if group else 'cases'}."
+    drawn = f"the groups in '{group}'" if group else "cases"
+    intervals = f"Brackets hold 95% intervals from a bootstrap over {drawn}."
     caption = f"By case. {definitions} F1 is weighted by class size. {intervals}"
     blocks: list[Block] = [Table("metrics", caption, _overall_table(cases))]
     if groups:
         caption = (
-            f"By patient: {next(iter(groups.values())).count:,} answers, one for each '{group}' and diagnosis. "
-            "Its cases vote, and their probabilities are averaged."
+            f"By patient: {next(iter(groups.values())).count:,} answers, one for each '{group}' and "
+            "diagnosis. Its cases vote, and their probabilities are averaged."
         )
         blocks.append(Table("metrics_by_patient", caption, _overall_table(groups)))
     cases, groups = _without_baseline(cases), _without_baseline(groups)

@@ -27,11 +27,18 @@ def run_tasks(
     return track(_results(function, items, jobs), len(items), label)
 
 
+def workers_for(seconds: float, jobs: int | None) -> int | None:
+    """Where a job's length on one core is known to be long, it needs no trial before workers start."""
+    from joblib import cpu_count
+
+    return jobs or (cpu_count() if seconds > 2 * _WORKER_START_SECONDS else None)
+
+
 def _results(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None) -> Iterator[Result]:
     from joblib import cpu_count
     from threadpoolctl import threadpool_limits
 
-    workers = min(jobs or cpu_count(only_physical_cores=False), len(items))
+    workers = min(jobs or cpu_count(), len(items))
     done = 0
     if workers <= 1 or jobs is None:
         with threadpool_limits(1):

@@ -1,0 +1,206 @@
+"""From a cohort's files to its table of features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from lesionlab.core.cohort import Case, Cohort
+from lesionlab.core.errors import Finding, InputError
+from lesionlab.features.embedding import fetch_model
+from lesionlab.features.photo_scale import PictureScale
+from lesionlab.io.fingerprint import fingerprint
+from lesionlab.study.cache import Cache, code_digest, digest
+from lesionlab.study.measuring import CODEC, Job, Measured, measure_job
+from lesionlab.study.planning import plan_radiomics
+from lesionlab.study.settings import FeatureSettings, StudySettings
+
+if TYPE_CHECKING:
+    from lesionlab.study.photos import MaskOrigins
+
+_MEASURING_CODE = ("core", "imaging", "curves", "io", "features", "study")
+_FAILURES_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Extraction:
+    """`cohort` holds the cases that were kept, with their features, and `settings` leaves nothing open.
+
+    `acquisitions` has a row for each image measured: `id`, `column` (its sequence), `size`,
+    `is_picture` and its header's facts.
+    """
+
+    cohort: Cohort
+    settings: StudySettings
+    acquisitions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    origins: MaskOrigins | None = None
+
+
+def extract_cohort(
+    cohort: Cohort, settings: StudySettings, *, masks: Path, cache: Cache, jobs: int | None
+) -> Extraction:
+    """Measure every case, once `plan_cohort` has run. Masks that have to be made go into the folder `masks`."""
+    plans = {name: settings.of(name) for name in cohort.sequences}
+    cohort, origins = _with_masks(cohort, plans, settings, masks, cache, jobs)
+    findings = list(cohort.findings)
+    for name in plans:
+        plans[name], notes = plan_radiomics(cohort.cases, name, plans[name])
+        findings += notes
+    wanted = [Job(case, name, plans[name]) for case in cohort.cases for name in _present(case, plans)]
+    plan_digests = {name: digest(plan.model_dump(exclude={"segmenter"})) for name, plan in plans.items()}
+    results = cache.run(
+        measure_job,
+        wanted,
+        key=lambda job: digest(
+            code_digest(*_MEASURING_CODE), plan_digests[job.sequence], files_digest(job.case, job.sequence)
+        ),
+        codec=CODEC,
+        jobs=jobs,
+        label="Measuring",
+        before=_compile,
+    )
+    gathered = _Gathered(cohort)
+    for job, result in zip(wanted, results, strict=True):
+        gathered.add(job, result)
+    findings += [*gathered.findings(), *gathered.gaps(), *_scale_notes(plans, gathered.acquisitions)]
+    measured = replace(gathered.kept_cohort(), findings=tuple(findings))
+    if measured.table.empty:
+        raise _nothing_left(measured)
+    return Extraction(measured, settings.with_plans(plans), pd.DataFrame(gathered.acquisitions), origins)
+
+
+def files_digest(case: Case, sequence: str) -> str:
+    sources = case.images.get(sequence), case.masks.get(sequence)
+    return digest([source and fingerprint(source) for source in sources], case.spacing)
+
+
+def _present(case: Case, plans: dict[str, FeatureSettings]) -> list[str]:
+    """The sequences that a case has. A lone mask stands under every sequence, so it proves none."""
+    having = [name for name in plans if name in (case.masks if plans[name].kind == "mask" else case.images)]
+    return having or list(plans)[:1]
+
+
+def _with_masks(
+    cohort: Cohort,
+    plans: dict[str, FeatureSettings],
+    settings: StudySettings,
+    folder: Path,
+    cache: Cache,
+    jobs: int | None,
+) -> tuple[Cohort, MaskOrigins | None]:
+    pictures = [
+        name for name, plan in plans.items() if plan.kind == "photograph" or Path(plan.segmenter).is_file()
+    ]
+    if not pictures:
+        return cohort, None
+    from lesionlab.study.photos import supply_masks
+
+    method, from_template = plans[pictures[0]].segmenter, "{" in (settings.table.mask or "")
+    return supply_masks(cohort, pictures, folder, method, from_template=from_template, jobs=jobs)
+
+
+def _compile(remaining: Sequence[Job]) -> None:
+    """Compile and download once, here, where the user can be told, and not in every worker."""
+    for plan in {job.sequence: job.plan for job in remaining}.values():
+        if "radiomics" in plan.sets and plan.kind:
+            from lesionlab.features.radiomics.engine import warm_up
+
+            warm_up(plan.radiomics)
+        if "embedding" in plan.sets:
+            fetch_model(plan.embedding)
+
+
+class _Gathered:
+    """Collects results as they come, into one array for each sequence."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self.row_of = {case.id: row for row, case in enumerate(cohort.cases)}
+        self.names: dict[str, tuple[str, ...]] = {}
+        self.values: dict[str, np.ndarray] = {}
+        self.kept = np.zeros(len(cohort.cases), dtype=bool)
+        self.raised: list[tuple[str, Finding]] = []
+        self.acquisitions: list[dict[str, object]] = []
+
+    def add(self, job: Job, result: Measured) -> None:
+        sequence, row = job.sequence, self.row_of[job.case.id]
+        self.raised += [(sequence, finding.about(job.case.id)) for finding in result.findings]
+        if not result.names:
+            return
+        if sequence not in self.names:
+            self.names[sequence] = result.names
+            self.values[sequence] = np.full((len(self.kept), len(result.names)), np.nan)
+        assert result.names == self.names[sequence], "one plan must always give the same features"
+        self.values[sequence][row], self.kept[row] = result.values, True
+        size = " × ".join(map(str, result.shape[:0:-1]))
+        self.acquisitions.append(
+            {"id": job.case.id, "column": sequence, "size": size, "is_picture": result.shape[0] == 1}
+            | asdict(result.acquisition)
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        for sequence, finding in self.raised:
+            problem = f"Sequence {sequence}: {finding.problem}" if sequence else finding.problem
+            if finding.severity == "error" and self.kept[self.row_of[finding.case]]:
+                finding = replace(finding, severity="warning")
+                problem += " The case stays in, without this sequence."
+            yield replace(finding, problem=problem)
+
+    def gaps(self) -> Iterator[Finding]:
+        """How many cases of each class lack each sequence."""
+        table = self.cohort.table[self.kept]
+        labels = table["label"] if "label" in table else pd.Series("", index=table.index)
+        for sequence in self.cohort.sequences:
+            having = {each["id"] for each in self.acquisitions if each["column"] == sequence}
+            lacking = ~table["id"].isin(having)
+            if lacking.any():
+                by_class = lacking.groupby(labels).agg(["sum", "size"])
+                counts = ", ".join(
+                    f"{n} of {size} {label or 'cases'}" for label, n, size in by_class.itertuples()
+                )
+                problem = f"Sequence {sequence} is absent for {counts}."
+                fix = "They stay in: their features are filled in from training cases, and the gap is no predictor."
+                yield Finding("warning", "missing-sequence", problem, fix)
+
+    def kept_cohort(self) -> Cohort:
+        blocks = [
+            pd.DataFrame(self.values[name], columns=_prefixed(name, self.names[name]), copy=False)
+            for name in self.cohort.sequences
+            if name in self.names
+        ]
+        features = tuple(column for block in blocks for column in block.columns)
+        for name in set(features) & set(self.cohort.clinical):
+            raise InputError(f"The clinical column '{name}' has the name of a feature.", "Rename it.")
+        table = pd.concat([self.cohort.table, *blocks], axis=1)[self.kept].reset_index(drop=True)
+        cases = tuple(case for case, keep in zip(self.cohort.cases, self.kept, strict=True) if keep)
+        return replace(self.cohort, table=table, cases=cases, features=features)
+
+
+def _prefixed(sequence: str, names: Iterable[str]) -> list[str]:
+    return [f"{sequence}_{name}" if sequence else name for name in names]
+
+
+def _scale_notes(
+    plans: dict[str, FeatureSettings], acquisitions: list[dict[str, object]]
+) -> Iterator[Finding]:
+    for name, plan in plans.items():
+        if isinstance(plan.scale, PictureScale):
+            sizes = {str(each["size"]) for each in acquisitions if each["column"] == name}
+            came = f"{len(sizes):,} sizes" if len(sizes) != 1 else f"one size, {min(sizes)} pixels"
+            problem = f"The pictures come in {came}. All were brought to one scale: {plan.scale}."
+            yield Finding("note", "picture-scale", f"Sequence {name}: {problem}" if name else problem)
+
+
+def _nothing_left(cohort: Cohort) -> InputError:
+    failures = [finding for finding in cohort.findings if finding.leaves_case_out]
+    lines = [f"\n  {finding}" for finding in failures[:_FAILURES_NAMED]]
+    if len(failures) > _FAILURES_NAMED:
+        lines.append(
+            f"\n  ... and {len(failures) - _FAILURES_NAMED:,} more. `lesionlab check` lists them all."
+        )
+    return InputError("No case could be measured.", "".join(lines), cohort.path or "", "no-cases")

@@ -1,0 +1,80 @@
+"""Feature tables, and the settings that travel beside them so that `extract` then `run` equals `run`."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from lesionlab.core.cohort import Cohort
+from lesionlab.core.dataset import Dataset, PixelLoader
+from lesionlab.io.cohort import CohortOptions
+from lesionlab.io.write import write_table
+from lesionlab.study.configure import configure, write_settings
+from lesionlab.study.settings import StudySettings
+
+_BLOCK = re.compile(r"(?:^|_)(outline|pose|colour|embedding)_")
+
+
+def block_of(column: str) -> str:
+    """A column's block, by its name alone. A user's own features count as radiomics."""
+    match = _BLOCK.search(column)
+    return match[1] if match else "radiomics"
+
+
+def to_dataset(cohort: Cohort, pixels: PixelLoader | None = None) -> Dataset:
+    blocks: dict[str, list[str]] = defaultdict(list)
+    for column in cohort.features:
+        blocks[block_of(column)].append(column)
+    table = cohort.table
+
+    def texts(role: str) -> np.ndarray:
+        return table[role].to_numpy(dtype=str)
+
+    return Dataset(
+        table[[*cohort.clinical, *cohort.features]],
+        {
+            name: tuple(columns)
+            for name, columns in {"clinical": cohort.clinical, **blocks}.items()
+            if columns
+        },
+        ids=texts("id"),
+        groups=texts("group" if "group" in table else "id"),
+        sites=texts("site") if "site" in table else None,
+        pixels=pixels,
+    )
+
+
+def settings_path(table: Path) -> Path:
+    return table.with_name(f"{table.name}.toml")
+
+
+def write_features(cohort: Cohort, settings: StudySettings, path: Path) -> Path:
+    """Write the table and, if we measured it, the settings beside it. Neither holds a path."""
+    path = write_table(cohort.table, path)
+    if all(plan.kind for plan in settings.plans.values()):
+        plans = {name: plan.without_paths() for name, plan in settings.plans.items()}
+        public = settings.with_plans(plans).model_copy(
+            update={"table": CohortOptions(clinical=cohort.clinical)}
+        )
+        only = ("table", "features", "sequences")
+        write_settings(public, settings_path(path), only=only, table_digest=_digest(path))
+    return path
+
+
+def settings_beside(table: Path) -> StudySettings | None:
+    """How a feature table was measured, if it is still just as `write_features` left it."""
+    if not (table.is_file() and settings_path(table).is_file()):
+        return None
+    digest = _digest(table)
+    if digest.encode() not in settings_path(table).read_bytes():
+        return None
+    return configure({"settings": settings_path(table)})
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

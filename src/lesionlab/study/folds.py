@@ -1,0 +1,164 @@
+"""Schedules and caches the folds of every arm."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from importlib.metadata import version
+from io import StringIO
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lesionlab.core.dataset import Dataset, Fold, SplitPlan
+from lesionlab.core.errors import Finding
+from lesionlab.core.progress import log
+from lesionlab.evaluation.arms import Arm, ModelOptions
+from lesionlab.evaluation.estimate import describe_wait, estimate_seconds
+from lesionlab.evaluation.fold import FoldResult, fit_fold, warm_up
+from lesionlab.models.store import from_state, to_state
+from lesionlab.study.cache import Cache, Codec, Record, code_digest, digest, frame_digest
+from lesionlab.study.workers import workers_for
+
+_FITTING_CODE = ("core", "curves", "stats", "models", "evaluation", "study")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What is to be learnt. `y` numbers the cases' `classes`; `pixels_digest` stands for a CNN's input."""
+
+    dataset: Dataset
+    y: np.ndarray
+    classes: tuple[str, ...]
+    positive: str
+    plan: SplitPlan
+    options: ModelOptions
+    seed: int
+    pixels_digest: str = ""
+
+    @property
+    def positive_number(self) -> int | None:
+        return self.classes.index(self.positive) if len(self.classes) == 2 else None
+
+
+@dataclass(frozen=True, eq=False)
+class ArmResult:
+    """`folds` follows the plan's. `final` is the model to keep."""
+
+    arm: Arm
+    folds: tuple[FoldResult, ...]
+    final: FoldResult
+
+
+def fit_arms(problem: Problem, arms: Sequence[Arm], *, cache: Cache, jobs: int | None) -> list[ArmResult]:
+    plan = problem.plan
+    folds = list(dict.fromkeys([*plan.folds, plan.final]))
+    tasks = [(arm, fold) for arm in arms for fold in folds]
+    shared = digest(
+        code_digest(*_FITTING_CODE),
+        [version(name) for name in ("numpy", "scikit-learn")],
+        frame_digest(problem.dataset.table),
+        [array.tolist() for array in (problem.dataset.ids, problem.dataset.groups, problem.y)],
+        None if problem.dataset.sites is None else problem.dataset.sites.tolist(),
+        [frame_digest(repeat) for repeat in problem.dataset.repeats],
+        (
+            problem.dataset.blocks,
+            problem.classes,
+            problem.positive,
+            problem.options.model_dump(),
+            problem.seed,
+        ),
+    )
+
+    def key(task: tuple[Arm, Fold]) -> str:
+        arm, fold = task
+        rows = [part.tolist() for part in (fold.train, fold.test, *(held_out for _, held_out in fold.inner))]
+        pixels = problem.pixels_digest if arm.model == "cnn" else ""
+        return digest(shared, arm.model, arm.blocks, fold.repeat, fold.number, rows, pixels)
+
+    def before(remaining: Sequence[tuple[Arm, Fold]]) -> None:
+        unfinished = list(dict.fromkeys(arm for arm, _ in remaining))
+        if wait := describe_wait(problem.dataset, plan, unfinished, problem.options, jobs=jobs):
+            log.info(wait)
+        for arm in unfinished:
+            warm_up(arm)
+
+    seconds = sum(estimate_seconds(problem.dataset, plan, arms, problem.options, jobs=1).values())
+    fit, workers = partial(_fit, problem), workers_for(seconds, jobs)
+    results = cache.run(fit, tasks, key=key, codec=_CODEC, jobs=workers, label="Validating", before=before)
+    done = dict(zip(tasks, results, strict=True))
+    return [
+        ArmResult(arm, tuple(done[arm, fold] for fold in plan.folds), done[arm, plan.final]) for arm in arms
+    ]
+
+
+def _fit(problem: Problem, task: tuple[Arm, Fold]) -> FoldResult:
+    arm, fold = task
+    return fit_fold(
+        problem.dataset,
+        problem.y,
+        fold,
+        arm,
+        problem.options,
+        n_classes=len(problem.classes),
+        positive=problem.positive_number,
+        seed=problem.seed,
+    )
+
+
+def held_out_predictions(problem: Problem, results: Sequence[ArmResult]) -> pd.DataFrame:
+    """The rows of predictions.csv. Repeats and folds count from 1."""
+    names, dataset = np.array(problem.classes), problem.dataset
+    frames = []
+    for result in results:
+        parts = [
+            pd.DataFrame(
+                {
+                    "id": dataset.ids[fold.test],
+                    "group": dataset.groups[fold.test],
+                    "model": result.arm.name,
+                    "repeat": fold.repeat + 1,
+                    "fold": fold.number + 1,
+                    "label": names[problem.y[fold.test]],
+                    "predicted": names[fitted.predicted],
+                    **{
+                        f"p_{name}": column
+                        for name, column in zip(names, fitted.probabilities.T, strict=True)
+                    },
+                },
+                index=fold.test,
+            )
+            for fold, fitted in zip(problem.plan.folds, result.folds, strict=True)
+        ]
+        frames.append(pd.concat(parts).sort_index(kind="stable").sort_values("repeat", kind="stable"))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _encode(result: FoldResult) -> Record:
+    values = {field.name: getattr(result, field.name) for field in fields(result)}
+    facts = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
+    facts["model"], arrays = to_state(result.model)
+    facts["findings"] = [asdict(finding) for finding in result.findings]
+    facts["trials"] = (
+        None if result.trials is None else result.trials.to_json(orient="split", double_precision=15)
+    )
+    return facts, arrays | {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def _decode(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> FoldResult:
+    return FoldResult(
+        **{name: array for name, array in arrays.items() if "/" not in name}
+        | facts
+        | {
+            "model": from_state(facts["model"], arrays),
+            "selected": tuple(facts["selected"]),
+            "findings": tuple(Finding(**finding) for finding in facts["findings"]),
+            "trials": facts["trials"]
+            and pd.read_json(StringIO(facts["trials"]), orient="split", dtype=False),
+        }
+    )
+
+
+_CODEC = Codec(_encode, _decode)

@@ -1,0 +1,125 @@
+"""Measures one sequence of one case, by a plan that is already fixed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lesionlab.core.cohort import Case
+from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.images import Acquisition, Image, Mask, Measurement
+from lesionlab.features.colour import measure_colour
+from lesionlab.features.embedding import measure_embedding
+from lesionlab.features.outline import measure_outline
+from lesionlab.features.photo_scale import PictureScale, rescale
+from lesionlab.io.pairs import read_pair
+from lesionlab.study.cache import Codec, Record
+from lesionlab.study.settings import FeatureSettings
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    sequence: str
+    plan: FeatureSettings
+
+    @property
+    def file(self) -> str:
+        source = self.case.images.get(self.sequence) or self.case.masks.get(self.sequence)
+        return str(source.path) if source else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """With no `names`, the case could not be measured, and its one finding says why.
+
+    `shape` is the image's as it was read.
+    """
+
+    names: tuple[str, ...]
+    values: np.ndarray
+    findings: tuple[Finding, ...]
+    acquisition: Acquisition = Acquisition()
+    shape: tuple[int, ...] = ()
+
+
+def measure_job(job: Job) -> Measured:
+    try:
+        image, mask, shape = prepare(job.case, job.sequence, job.plan)
+        measurement = measure_sets(image, mask, job.plan)
+    except InputError as error:
+        if error.finding.kind in ("missing-extra", "missing-model"):
+            raise  # no fault of this case's, and every other would fail alike
+        return Measured((), np.empty(0), (replace(error.finding, file=error.finding.file or job.file),))
+    findings = (*(image.findings if image else ()), *mask.findings, *measurement.findings)
+    # A kept result must hold no path; the case's id says which file is meant.
+    findings = tuple(dict.fromkeys(replace(finding, file="") for finding in findings))
+    acquisition = image.acquisition if image else Acquisition()
+    return Measured(measurement.names, measurement.values, findings, acquisition, shape)
+
+
+def prepare(case: Case, sequence: str, plan: FeatureSettings) -> tuple[Image | None, Mask, tuple[int, ...]]:
+    """Read a case and bring it to the plan's scale. Also gives the shape that it had."""
+    image, mask = read_pair(case, sequence)
+    if mask is None:
+        raise InputError("It has no mask.", "Name its mask in the table.", kind="no-mask")
+    if image is None and plan.sets != ("outline",):
+        raise InputError("It has no image.", "Name its image in the table.", kind="no-image")
+    shape = mask.grid.shape
+    if isinstance(plan.scale, PictureScale):
+        if shape[0] != 1:
+            problem = "The study measures flat pictures, but this is a volume."
+            raise InputError(problem, "Give one slice of it, as for the other cases.", kind="other-kind")
+        image, mask = rescale(image, mask, longer_side=plan.scale.longer_side, spacing=plan.scale.spacing)
+    elif plan.unit not in (None, mask.grid.unit):
+        raise InputError(
+            f"The study measures in {plan.unit} units, but this image is in {mask.grid.unit} units.",
+            "Give the pixel size of every file that has none, in a `spacing` column or with --spacing.",
+            kind="no-spacing",
+        )
+    return image, mask, shape
+
+
+def measure_sets(image: Image | None, mask: Mask, plan: FeatureSettings) -> Measurement:
+    parts = list(_parts(image, mask, plan))
+    return Measurement(
+        tuple(name for part in parts for name in part.names),
+        np.concatenate([part.values for part in parts], dtype=float),
+        tuple(finding for part in parts for finding in part.findings),
+    )
+
+
+def _parts(image: Image | None, mask: Mask, plan: FeatureSettings) -> Iterator[Measurement]:
+    if image and "radiomics" in plan.sets:
+        from lesionlab.features.radiomics.engine import measure_radiomics
+
+        yield measure_radiomics(image, mask, plan.radiomics)
+    if "outline" in plan.sets:
+        yield measure_outline(mask, plan.outline)
+    if image and "colour" in plan.sets:
+        yield measure_colour(image, mask, plan.colour)
+    if image and "embedding" in plan.sets:
+        yield measure_embedding(image, mask, plan.embedding)
+
+
+def _encode(measured: Measured) -> Record | None:
+    """A failure is not kept: its cause may lie outside the files, as a locked folder does."""
+    facts = {
+        "names": "\n".join(measured.names),
+        "findings": [asdict(finding) for finding in measured.findings],
+        "acquisition": asdict(measured.acquisition),
+        "shape": measured.shape,
+    }
+    return (facts, {"values": measured.values}) if measured.names else None
+
+
+def _decode(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Measured:
+    findings = tuple(Finding(**finding) for finding in facts["findings"])
+    names, acquisition = tuple(facts["names"].split("\n")), Acquisition(**facts["acquisition"])
+    return Measured(names, arrays["values"], findings, acquisition, tuple(facts["shape"]))
+
+
+CODEC = Codec(_encode, _decode)

@@ -1,0 +1,168 @@
+"""The `predict` job: a run's model, applied to new cases with that run's settings."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from lesionlab.core.cohort import Cohort
+from lesionlab.core.errors import Finding, InputError
+from lesionlab.evaluation.decision import decide
+from lesionlab.io.cohort import CohortOptions, read_cohort
+from lesionlab.io.tables import find_column, read_table
+from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
+from lesionlab.study.cache import Cache
+from lesionlab.study.configure import TableOptions, configure
+from lesionlab.study.extract import Table, announce, input_files, one_case
+from lesionlab.study.extraction import extract_cohort
+from lesionlab.study.feature_table import settings_beside, to_dataset
+from lesionlab.study.pixels import inputs_of_model, stored_pixels
+from lesionlab.study.run_folder import SEGMENTER, RunFolder
+from lesionlab.study.settings import StudySettings
+
+
+def predict(
+    run: str | Path | RunFolder,
+    cohort: Table | None = None,
+    out: str | Path | None = None,
+    *,
+    model: str | None = None,
+    jobs: int | None = None,
+    **options: Unpack[TableOptions],
+) -> pd.DataFrame:
+    """Predict a cohort table, a feature table, a folder of photographs, or the case in `image` and `mask`.
+
+    The table is read as the run's was, unless options say otherwise. Each case left out is logged as a
+    warning, and `table.attrs["findings"]` holds every finding.
+    """
+    table, findings = predict_with_findings(run, cohort, out, model=model, jobs=jobs, **options)
+    table.attrs["findings"] = announce(findings)
+    return table
+
+
+def predict_with_findings(
+    run: str | Path | RunFolder,
+    source: Table | None,
+    out: str | Path | None,
+    *,
+    model: str | None,
+    jobs: int | None,
+    **options: Unpack[TableOptions],
+) -> tuple[pd.DataFrame, tuple[Finding, ...]]:
+    run = run if isinstance(run, RunFolder) else RunFolder(run)
+    name = run.model_name(model)
+    fitted = run.model(name)
+    if source is None:
+        source, options = one_case(options), options | {"image": None, "mask": None}
+    table_options = _table_options(run, source, options)
+    cohort = read_cohort(source, table_options, need_labels=False)
+    if out is not None:
+        check_table_path(Path(out))
+        refuse_overwrite(
+            [Path(out)], [*input_files(cohort), *(run.folder / file for file in run.record["files"])]
+        )
+    if inputs_of_model(fitted) and not cohort.cases:
+        raise InputError(f"'{name}' reads pixels, and a feature table has none.", "Give the cohort table.")
+    with TemporaryDirectory() as masks:
+        cohort = (
+            _measured(run, cohort, table_options, Path(masks), jobs)
+            if cohort.cases
+            else _checked(run, cohort)
+        )
+        with stored_pixels(cohort.cases, inputs_of_model(fitted), jobs=jobs) as pixels:
+            probabilities = fitted.predict_proba(to_dataset(cohort, pixels))
+    positive = run.classes.index(run.positive)
+    predicted = decide(probabilities, run.record["models"][name]["threshold"], positive)
+    table = pd.DataFrame({"id": cohort.table["id"], "predicted": np.array(run.classes)[predicted]})
+    table[[f"p_{label}" for label in run.classes]] = probabilities
+    if out is not None:
+        write_table(table, out)
+    return table, cohort.findings
+
+
+def _table_options(run: RunFolder, source: Table, options: TableOptions) -> CohortOptions:
+    """The run's options, as far as the new table has the columns that they name; then those given."""
+    inherited: dict[str, Any] = run.settings.table.model_dump(exclude_none=True, exclude={"classes"})
+    roles = [role for role in ("id", "label", "group", "site") if role in inherited]
+    if isinstance(source, pd.DataFrame) or Path(source).is_dir():
+        frame = source if isinstance(source, pd.DataFrame) else pd.DataFrame()
+    else:
+        frame = read_table(
+            source, expect=["id", "label", "image", "mask", *(inherited[role] for role in roles)]
+        )
+    for role in roles:
+        if not find_column(frame, inherited[role]):
+            del inherited[role]
+    for role in {"image", "mask"} & set(inherited):
+        fields = re.findall(r"\{([^{}]+)\}", inherited[role])
+        has_fields = all(find_column(frame, field) for field in fields)
+        is_feature_table = any(name in frame for name in run.record["features"][:1])
+        if not fields or not has_fields or is_feature_table or find_column(frame, role):
+            del inherited[role]
+    return configure({"settings": {"table": inherited}, **options}).table
+
+
+def _measured(
+    run: RunFolder, cohort: Cohort, table_options: CohortOptions, masks: Path, jobs: int | None
+) -> Cohort:
+    plans = run.settings.plans
+    if not all(plan.kind for plan in plans.values()):
+        raise InputError(
+            "This run learnt from a feature table, so it cannot tell how to measure images.",
+            "Measure the new cases as that table's were, and predict from their feature table.",
+            cohort.path or "",
+        )
+    if not set(plans) & set(cohort.sequences):
+        columns = ", ".join(f"image_{name}" if name else "image" for name in plans)
+        raise InputError(
+            "The table has none of the run's sequences.", f"Head them: {columns}.", cohort.path or ""
+        )
+    if (run.folder / SEGMENTER).is_file():
+        plans = {
+            name: plan.model_copy(update={"segmenter": str(run.folder / SEGMENTER)})
+            for name, plan in plans.items()
+        }
+    settings = run.settings.with_plans(plans).model_copy(update={"table": table_options})
+    cohort = replace(cohort, sequences=tuple(plans))
+    extraction = extract_cohort(cohort, settings, masks=masks, cache=Cache(), jobs=jobs)
+    findings = list(extraction.cohort.findings)
+    if extraction.origins and run.record["mask_makers"]:
+        from lesionlab.study.photos import maker_findings
+
+        findings += maker_findings(run.record["mask_makers"], extraction.origins.makers())
+    # A sequence that every new case lacks is a gap like any other.
+    absent = tuple(
+        f"{name}_" for name in plans if name and not (extraction.acquisitions["column"] == name).any()
+    )
+    measured = extraction.cohort
+    gaps = [name for name in run.record["features"] if name.startswith(absent) and name not in measured.table]
+    table = measured.table.reindex(columns=[*measured.table.columns, *gaps])
+    return replace(measured, table=table, features=(*measured.features, *gaps), findings=tuple(findings))
+
+
+def _checked(run: RunFolder, cohort: Cohort) -> Cohort:
+    """Refuse a feature table that we know to have been measured otherwise than the run's."""
+    measured_by = settings_beside(cohort.path) if cohort.path else None
+    if measured_by and all(plan.kind for plan in run.settings.plans.values()):
+        ours, theirs = _ways(run.settings), _ways(measured_by)
+        if any(theirs[key] != ours[key] for key in ours.keys() & theirs.keys()):
+            raise InputError(
+                "These features were measured with other settings than the run's, so its model would misread them.",
+                "Predict from the cohort table, or extract with --settings and the run's study.toml.",
+                cohort.path or "",
+            )
+    return cohort
+
+
+def _ways(settings: StudySettings) -> dict[tuple[str, str], object]:
+    return {
+        (sequence, name): (plan.scale, getattr(plan.without_paths(), name))
+        for sequence, plan in settings.plans.items()
+        for name in plan.sets
+    }

@@ -1,0 +1,183 @@
+"""A run folder: whose it is, what it holds, and how to open it again."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lesionlab.core.cohort import Cohort
+from lesionlab.core.errors import Finding, InputError, suggest
+from lesionlab.core.images import Source
+from lesionlab.core.version import __version__
+from lesionlab.study.output import PAGE_ENTRIES, read_json, refuse_occupied, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lesionlab.models.pipeline import Model
+    from lesionlab.study.settings import StudySettings
+
+FORMAT = 1
+RECORD = "run.json"
+SEGMENTER = "models/segmenter.safetensors"
+_ENTRIES = (
+    *PAGE_ENTRIES,
+    *("predictions.csv", "features.csv", "features.csv.toml", "findings.csv", "study.toml"),
+    *("models", "masks", "cache", RECORD),
+)
+
+
+class Results:
+    """What `run` or `score` found. In a notebook it shows its report."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        """The content of results.json."""
+        return read_json(self.folder / "results.json")
+
+    def __getitem__(self, key: str) -> Any:
+        return self.results[key]
+
+    @property
+    def models(self) -> dict[str, dict[str, Any]]:
+        """Each model's metrics, as in `results.models["auto"]["auc"]`."""
+        return self.results["models"]
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        from lesionlab.study.output import read_findings
+
+        return read_findings(self.folder / "findings.csv")
+
+    def __repr__(self) -> str:
+        width = max(map(len, [*self.models, "model"]))
+        lines = [f"{'model':{width}}  {'AUC (95% CI)':20}  accuracy  balanced accuracy"]
+        for name, metrics in self.models.items():
+            auc = "-" if metrics["auc"] is None else f"{metrics['auc']:.3f}"
+            auc += " ({:.3f}-{:.3f})".format(*metrics["auc_ci"]) if metrics["auc_ci"] else ""
+            lines.append(
+                f"{name:{width}}  {auc:20}  {metrics['accuracy']:<8.3f}  {metrics['balanced_accuracy']:.3f}"
+            )
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.report.read_text(encoding="utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 800px; border: 0"></iframe>'
+
+
+class RunFolder(Results):
+    """A finished run."""
+
+    def __init__(self, folder: str | Path) -> None:
+        super().__init__(folder)
+        record = read_record(self.folder)
+        if record is None:
+            fix = "Give the folder that `lesionlab run` wrote, the one named after -o."
+            raise InputError("This is not a run folder.", fix, self.folder, "not-a-run")
+        if not record.get("finished"):
+            fix = "Give the same `lesionlab run` command again, and it will go on where it stopped."
+            raise InputError("This run did not finish.", fix, self.folder, "unfinished-run")
+        self.record = record
+        self.classes: tuple[str, ...] = tuple(record["classes"])
+        self.positive: str = record["positive"]
+        self.model_names: tuple[str, ...] = tuple(record["models"])
+
+    @cached_property
+    def settings(self) -> StudySettings:
+        from lesionlab.study.configure import configure
+
+        return configure({"settings": self.folder / "study.toml"})
+
+    def model_name(self, name: str | None) -> str:
+        """`name` if the run has it; by default the model that was named first."""
+        if name is not None and name not in self.model_names:
+            raise InputError(f"This run has no model '{name}'.", suggest(name, self.model_names), self.folder)
+        return name or self.model_names[0]
+
+    def model(self, name: str | None = None) -> Model:
+        from lesionlab.models.store import load_model
+
+        return load_model(
+            self.folder / "models" / Path(self.record["models"][self.model_name(name)]["file"]).name
+        )
+
+    def predictions(self) -> pd.DataFrame:
+        """The held-out predictions."""
+        from lesionlab.io.tables import read_table, to_numbers
+
+        frame = read_table(self.folder / "predictions.csv", expect=("id", "model", "predicted"))
+        numbers = {name: to_numbers(frame[name]) for name in frame if name.startswith("p_")}
+        return frame.assign(**numbers).astype({"repeat": int, "fold": int})
+
+    def cohort(self) -> Cohort:
+        """The run's table, read again, with the masks that the run made."""
+        from lesionlab.io.cohort import read_cohort
+        from lesionlab.io.write import safe_name
+
+        if self.settings.cohort is None:
+            problem = "This run was given its table in Python, so it does not know where its images are."
+            raise InputError(problem, "Save the table as a file, and run that.", self.folder)
+        cohort = read_cohort(self.settings.cohort, self.settings.table)
+        cases = []
+        for case in cohort.cases:
+            names = {sequence: f"{case.id}_{sequence}" if sequence else case.id for sequence in case.images}
+            made = {key: self.folder / "masks" / f"{safe_name(name)}.png" for key, name in names.items()}
+            given = {key: mask for key, mask in case.masks.items() if mask.path.exists()}
+            cases.append(
+                replace(case, masks={k: Source(path) for k, path in made.items() if path.exists()} | given)
+            )
+        return replace(cohort, cases=tuple(cases))
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    if not (folder / RECORD).is_file():
+        return None
+    record = read_json(folder / RECORD)
+    if not isinstance(record.get("format"), int):
+        return None
+    if record["format"] > FORMAT:
+        raise InputError(
+            "A newer release of lesionlab made this run.", "Upgrade lesionlab.", folder, "newer-format"
+        )
+    return record
+
+
+def claim(folder: Path, identities: Iterable[str], *, overwrite: bool) -> dict[str, Any]:
+    """Refuse a folder that is not this study's, and return its record.
+
+    A study is known by digests of its table's place and content. One match is enough, so the table may grow,
+    or move, between runs.
+    """
+    record, identities = read_record(folder), list(identities)
+    if not overwrite and record is None:
+        refuse_occupied(folder, _ENTRIES)
+    elif (
+        not overwrite
+        and record
+        and record.get("files") is not None
+        and not set(identities) & set(record["study"])
+    ):
+        raise InputError(
+            "This folder holds a study of another table.",
+            "Give -o another folder, or add --overwrite to replace that study.",
+            folder,
+            "folder-in-use",
+        )
+    record = (record or {}) | {"study": identities}
+    write_record(folder, record)
+    return record
+
+
+def write_record(folder: Path, record: dict[str, Any]) -> None:
+    write_json({**record, "format": FORMAT, "version": __version__}, folder / RECORD)
