@@ -15,7 +15,7 @@ from lesionlab.features.radiomics.catalogue import (
     Feature,
     features_of,
 )
-from lesionlab.features.radiomics.rim import rim_names
+from lesionlab.features.radiomics.rim import SURFACE_NAMES, rim_names
 from lesionlab.features.radiomics.settings import RadiomicsSettings
 from lesionlab.imaging.filters.kinds import BaseFilter
 
@@ -53,6 +53,7 @@ def columns_for(settings: RadiomicsSettings) -> Columns:
             for label in block.labels
         ),
         *rim_names(len(settings.rim.depths)),
+        *(SURFACE_NAMES if settings.measures_surface else ()),
     ]
     _check(names)
     return Columns(unfiltered, per_image, tuple(names))

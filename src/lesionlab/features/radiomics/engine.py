@@ -53,8 +53,9 @@ def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> 
             is_even = sample.is_even
             findings += _few_levels(sample)
     if settings.rim.depths:
-        values += rim_features(scene, settings.rim.depths_in(scene.unit))
-    measured = np.array(values)
+        in_plane = scene.flat or not any(name.startswith("3d") for name in settings.texture.aggregations)
+        values += rim_features(scene, settings.rim.depths_in(scene.unit), in_plane)
+    measured = np.array(values + scene.depth_in_body)
     if not np.isfinite(measured).all():
         measured[np.isinf(measured)] = np.nan
         findings.append(_explain_gaps(columns.names, measured, layout, is_even))

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from lesionlab.features.radiomics.catalogue import names_of
 from lesionlab.features.radiomics.cells import information
 from lesionlab.imaging.binning import Binning
 from lesionlab.imaging.kernels import at, kernel, step
@@ -30,6 +31,13 @@ def statistics(
     features = np.empty((len(bounds) - 1, FORMULAS))
     _statistics(ordered, levels, bounds, shift, voxel_volume, normal_kurtosis, features)
     return features
+
+
+def describe(ordered: np.ndarray, levels: np.ndarray | None = None) -> dict[str, float]:
+    """The first-order features of sorted values, by name."""
+    levels = np.zeros(len(ordered), np.uint16) if levels is None else levels
+    features = statistics(ordered, levels, np.array([0, len(ordered)], np.int64))
+    return dict(zip(names_of("firstorder"), features[0].tolist(), strict=True))
 
 
 @step

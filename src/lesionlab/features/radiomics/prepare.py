@@ -11,9 +11,11 @@ import numpy as np
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.images import Grid, Image, Mask
 from lesionlab.features.radiomics.morphology import PEAK_RADIUS
+from lesionlab.features.radiomics.rim import shell_limits
 from lesionlab.features.radiomics.scene import Scene
 from lesionlab.features.radiomics.settings import RadiomicsSettings, Resegmentation
 from lesionlab.imaging import itk
+from lesionlab.imaging.body import depth_in_body
 from lesionlab.imaging.boxes import Box, bounding_box, embed, extent, grow, placed, shifted, whole, within
 from lesionlab.imaging.normalise import body_statistics, fill_gaps, image_statistics, luminance
 from lesionlab.imaging.orient import Arrangement, acquisition_axis, drawn_axis
@@ -42,6 +44,9 @@ class _Draft:
         self.gaps = None if self.gaps is None else self.gaps[frame]
         self.affine = shifted(self.affine, [side.start for side in frame])
 
+    def largest_slice(self) -> int:
+        return self.box[0].start + int(np.count_nonzero(self.mask[self.box], axis=(1, 2)).argmax())
+
     def warn(self, kind: str, problem: str, fix: str = "") -> None:
         self.findings.append(Finding("warning", kind, problem, fix))
 
@@ -54,6 +59,7 @@ def prepare(image: Image, mask: Mask, settings: RadiomicsSettings, margin: int =
     if settings.bias_correction:
         draft.data = itk.correct_bias(draft.data, draft.spacing)
     _count_gaps(draft)
+    depth = _depth_in_body(draft, settings) if settings.measures_surface else []
     if settings.pyradiomics:
         _prepare_as_pyradiomics(draft, settings)
     else:
@@ -77,6 +83,7 @@ def prepare(image: Image, mask: Mask, settings: RadiomicsSettings, margin: int =
         draft.affine,
         settings.pyradiomics.slice_axis if settings.pyradiomics and len(draft.data) > 1 else 0,
         draft.flat,
+        depth,
         tuple(draft.findings),
     )
 
@@ -109,7 +116,7 @@ def _arrange(image: Image, mask: Mask, settings: RadiomicsSettings) -> _Draft:
     if draft.flat:
         chosen = draft.box[0].start
         if drawn is None:
-            chosen += int(np.count_nonzero(draft.mask[draft.box], axis=(1, 2)).argmax())
+            chosen = draft.largest_slice()
             draft.box = (slice(chosen, chosen + 1), *region_box(draft.mask[chosen : chosen + 1])[1:])
         draft.crop((slice(chosen, chosen + 1), *whole(draft.mask.shape)[1:]))
     return draft
@@ -133,6 +140,11 @@ def _count_gaps(draft: _Draft) -> None:
         )
 
 
+def _depth_in_body(draft: _Draft, settings: RadiomicsSettings) -> list[float]:
+    chosen = draft.largest_slice()
+    return depth_in_body(draft.data[chosen], draft.mask[chosen], draft.spacing[1:], settings.modality == "ct")
+
+
 def _normalisation(draft: _Draft, settings: RadiomicsSettings) -> tuple[float, float]:
     method = settings.normalisation.method
     if method == "none":
@@ -154,7 +166,7 @@ def _scaled(z_scores: np.ndarray, settings: RadiomicsSettings) -> np.ndarray:
 
 def _margins(spacing: tuple[float, ...], unit: str, settings: RadiomicsSettings, more: int) -> list[int]:
     """How many voxels around the region are read along each axis."""
-    rim = max(settings.rim.depths_in(unit), default=0)
+    rim = max(shell_limits(settings.rim.depths_in(unit), max(spacing[1:])), default=0)
     peak = PEAK_RADIUS if "local" in settings.families else 0
     margins = []
     for side in spacing:

@@ -20,7 +20,7 @@ _STANDARD = RadiomicsSettings(
     resampling=Resampling(spacing="auto"),
     binning=Binning(count=32),
     texture=Texture(aggregations="auto"),
-    rim=Rim(depths=(2, 6, 12), pixel_depths=(4, 12, 24)),
+    rim=Rim(depths=(2, 6, 12), pixel_depths=(4, 12, 24), surface=True),
 )
 
 

@@ -116,11 +116,8 @@ class Sample:
             )
         if block.family == "histogram":
             levels = self.ordered_levels
-            statistics = intensity.statistics(levels.astype(np.float64), levels, self._layout.bounds)[
-                0
-            ].tolist()
-            by_name = dict(zip(names_of("firstorder"), statistics, strict=True))
-            return by_name | intensity.histogram_shape(levels, self.bins.count)
+            statistics = intensity.describe(levels.astype(np.float64), levels)
+            return statistics | intensity.histogram_shape(levels, self.bins.count)
         if block.family == "ivh":
             return intensity.volume_histogram(self.ordered, self._settings.ivh_binning, self._low, self._high)
         space, _, merged = block.aggregation.partition("_")

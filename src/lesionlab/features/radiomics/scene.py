@@ -30,4 +30,5 @@ class Scene:
     affine: np.ndarray
     slice_axis: int
     flat: bool
+    depth_in_body: list[float]
     findings: tuple[Finding, ...]

@@ -77,10 +77,14 @@ class Texture(Options):
 
 
 class Rim(Options):
-    """How far from the lesion each shell around it ends: in mm, and in pixels for files with no spacing."""
+    """How far from the lesion each shell around it ends: in mm, and in pixels for files with no spacing.
 
-    depths: tuple[Depth, ...] = ()
+    `surface` adds the lesion's distance from the body's surface. Photographs show none, and never get it.
+    """
+
+    depths: tuple[Depth, ...] = Field(default=(), max_length=10)
     pixel_depths: tuple[Depth, ...] = ()
+    surface: bool = False
 
     @model_validator(mode="after")
     def _check_depths(self) -> Rim:
@@ -136,6 +140,10 @@ class RadiomicsSettings(Options):
     naming: Literal["lesionlab", "ibsi", "pyradiomics"] = "lesionlab"
     pyradiomics: PyRadiomics | None = None
     maps: Maps = Maps()
+
+    @property
+    def measures_surface(self) -> bool:
+        return self.rim.surface and self.modality != "photo"
 
     @field_validator("modality", mode="before")
     @classmethod
