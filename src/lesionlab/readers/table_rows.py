@@ -1,0 +1,147 @@
+"""The rows of a reads table: found by heading, spelled one way, and checked against each other."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from lesionlab.core.errors import Finding, InputError
+from lesionlab.io.tables import find_column, require_column, tidy_labels, to_numbers
+
+KEYS = ["reader", "case", "condition"]
+ANSWERS = ["answer", "first_answer", "model_answer"]
+# Each column's own heading, then those that other multi-reader programs use for it.
+HEADINGS = {
+    "reader": ("reader", "reader_id"),
+    "case": ("case", "case_id"),
+    "condition": ("condition", "treatment", "modality", "modality_id"),
+    "truth": ("truth", "label"),
+    "score": ("score", "rating"),
+    **{name: (name,) for name in (*ANSWERS, "confidence", "first_confidence", "seconds")},
+    "experience": ("experience",),
+    "patient": ("patient", "patient_id"),
+    "mode": ("mode",),
+    "positive_class": ("positive_class",),
+}
+_CONFIDENCE_WORDS = {
+    **{"very low": 1, "low": 2, "medium": 3, "moderate": 3, "high": 4, "very high": 5},
+    **{"guessing": 1, "unsure": 2, "fairly sure": 3, "sure": 4, "certain": 5},
+}
+
+
+def clean_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
+    """One row for each read, with every column of `HEADINGS`, and the table's `p_<class>` columns."""
+    findings: list[Finding] = []
+    rows = _columns(table)
+    rows = _without_teaching(rows, findings)
+    rows = _keyed(rows)
+    rows["truth"] = _one_value_each(rows, "case", "truth")
+    rows["patient"] = _one_value_each(rows, "case", "patient")
+    rows["experience"] = _one_value_each(rows, "reader", "experience")
+    rows = _without_unknown_truth(rows, findings)
+    return _without_repeats(rows, findings), findings
+
+
+def _columns(table: pd.DataFrame) -> pd.DataFrame:
+    def column(name: str) -> pd.Series:
+        heading = next(filter(None, (find_column(table, known) for known in HEADINGS[name])), None)
+        if heading is None and name in (*KEYS, "truth"):
+            heading = require_column(table, name)
+        return pd.Series(np.nan, index=table.index, dtype=object) if heading is None else table[heading]
+
+    rows = pd.DataFrame(
+        {name: tidy_labels(column(name)) for name in (*KEYS, "experience", "patient", "mode")}
+    )
+    # Tidied together, so that an answer is spelled as the truth is.
+    labels = ["truth", "positive_class", *ANSWERS]
+    spelled = tidy_labels(pd.concat([column(name) for name in labels], ignore_index=True))
+    for name, values in zip(labels, np.split(spelled.to_numpy(), len(labels)), strict=True):
+        rows[name] = pd.Series(values, index=table.index, dtype=object)
+    for name in ("score", "seconds"):
+        rows[name] = to_numbers(column(name))
+    for name in ("confidence", "first_confidence"):
+        words = column(name).dropna().astype(str).str.strip().str.lower()
+        in_words = len(words) and words.isin(_CONFIDENCE_WORDS).all()
+        rows[name] = words.map(_CONFIDENCE_WORDS).astype(float) if in_words else to_numbers(column(name))
+    for heading in table.columns:
+        if str(heading).lower().startswith("p_"):
+            rows[f"p_{heading[2:]}"] = to_numbers(table[heading])
+    return rows
+
+
+def _without_teaching(rows: pd.DataFrame, findings: list[Finding]) -> pd.DataFrame:
+    teaching = is_teaching(rows)
+    if teaching.all() or not teaching.any():
+        return rows
+    problem = f"{teaching.sum():,} reads from teaching were left out, since the true answers were shown."
+    findings.append(Finding("note", "teaching-reads", problem))
+    return rows[~teaching].copy()
+
+
+def is_teaching(rows: pd.DataFrame) -> pd.Series:
+    return rows["mode"].isin(["teaching", "Teaching", "TEACHING"])
+
+
+def has_response(rows: pd.DataFrame) -> pd.Series:
+    return rows[["answer", "score", *rows.filter(regex="^p_")]].notna().any(axis=1)
+
+
+def _keyed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop footnotes and the like, and refuse a read that cannot be placed."""
+    unplaced = rows[KEYS].isna().any(axis=1)
+    lost = rows[unplaced & has_response(rows)]
+    if len(lost):
+        gap = next(key for key in KEYS if pd.isna(lost.iloc[0][key]))
+        raise InputError(
+            f"Row {lost.index[0] + 1} below the headings has no {gap}"
+            + (f", and {len(lost) - 1:,} more rows have such a gap." if len(lost) > 1 else "."),
+            "Fill it in on every row. Merged cells and the letters NA count as empty.",
+        )
+    return rows[~unplaced].copy()
+
+
+def _one_value_each(rows: pd.DataFrame, key: str, column: str) -> pd.Series:
+    """A fact about a case or a reader, copied to the rows that leave it out. Two values are refused."""
+    by_key = rows.groupby(key, sort=False)[column]
+    counts = by_key.nunique()
+    if len(conflicts := counts.index[counts > 1]):
+        values = rows.loc[rows[key] == conflicts[0], column].dropna().unique()
+        others = f" So do {len(conflicts) - 1:,} more: {_some(conflicts[1:])}." if len(conflicts) > 1 else ""
+        raise InputError(
+            f"{key.capitalize()} '{conflicts[0]}' has conflicting values of {column}: {_some(values)}."
+            f"{others}",
+            f"Give each {key} one {column}. If these are different {key}s, give them different names.",
+            kind=f"conflicting-{column}",
+        )
+    return rows[key].map(by_key.first()).astype(object)
+
+
+def _without_unknown_truth(rows: pd.DataFrame, findings: list[Finding]) -> pd.DataFrame:
+    unknown = rows["truth"].isna()
+    for case in rows.loc[unknown, "case"].unique():
+        findings.append(
+            Finding("error", "no-truth", "It has no truth.", "Fill it in on any of its rows.", case)
+        )
+    return rows[~unknown]
+
+
+def _without_repeats(rows: pd.DataFrame, findings: list[Finding]) -> pd.DataFrame:
+    distinct = rows.drop_duplicates([column for column in rows if column != "seconds"])
+    repeated = distinct[distinct.duplicated(KEYS)]
+    if len(repeated):
+        reader, case, condition = repeated.iloc[0][KEYS]
+        others = f" {len(repeated) - 1:,} more reads are repeated." if len(repeated) > 1 else ""
+        raise InputError(
+            f"Reader '{reader}' has repeated reads of case '{case}' in condition '{condition}', "
+            f"and they differ.{others}",
+            "Keep one of them, or give a planned second reading a condition of its own.",
+            kind="repeated-read",
+        )
+    if copies := len(rows) - len(distinct):
+        problem = f"{copies:,} of the rows repeated another read exactly, and each read was counted once."
+        findings.append(Finding("warning", "repeated-read", problem))
+    return distinct
+
+
+def _some(names: pd.Index | np.ndarray) -> str:
+    return ", ".join(f"'{name}'" for name in names[:6]) + (", ..." if len(names) > 6 else "")

@@ -1,0 +1,171 @@
+"""The charts of a reader study's report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lesionlab.readers.analysis import Analysis
+from lesionlab.readers.performance import Measure
+from lesionlab.readers.reads import Reads
+from lesionlab.report.page import Chart
+from lesionlab.report.readers_tables import METRIC_NAMES, figure
+from lesionlab.report.style import GREY, colour, panel_size, panels, roc_axes
+from lesionlab.stats.metrics import roc_curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_READERS_DRAWN = 24
+_MARKERS = "osD^vP"
+
+
+def change_by_reader(analysis: Analysis) -> Chart:
+    """A line for each reader, across the conditions."""
+    reads, metrics = analysis.reads, list(analysis.tests)
+
+    def draw(canvas: Figure) -> None:
+        for axes, metric in zip(panels(canvas, len(metrics), 5), metrics, strict=True):
+            values = analysis.figures[Measure(metric)][..., -1]
+            for number, (group, members) in enumerate(reads.groups.items()):
+                style = {"color": colour(number), "marker": _marker(number), "markersize": 3.5, "alpha": 0.6}
+                axes.plot(values[:, members], linewidth=1, **style)[0].set_label(group)
+            means = [mean.value if mean else math.nan for mean in analysis.tests[metric].means]
+            axes.plot(means, color="black", linewidth=2.2, marker="o", label="Mean")
+            if Measure(metric) in analysis.model:
+                axes.axhline(analysis.model[Measure(metric)], color=GREY, linestyle="--", label="Model alone")
+            axes.set_xticks(range(len(reads.conditions)), reads.conditions)
+            axes.set(title=METRIC_NAMES[metric], xlim=(-0.4, len(reads.conditions) - 0.6))
+        _one_legend(canvas)
+
+    width = max(2.0 * len(metrics), 4.5)
+    return Chart("readers-by-condition", "Each line is one reader.", draw, (width, 3.3))
+
+
+def points_on_model_curves(analysis: Analysis) -> Chart | None:
+    """The parotid paper's Figure 3."""
+    reads = analysis.reads
+    if (reads.answers < 0).all():
+        return None
+
+    def draw(canvas: Figure) -> None:
+        for axes, diagnosis in zip(
+            panels(canvas, len(reads.shown_classes)), reads.shown_classes, strict=True
+        ):
+            _draw_model(axes, analysis, diagnosis)
+            _draw_readers(axes, analysis, diagnosis)
+        _one_legend(canvas)
+
+    has_curve = np.isfinite(reads.model_probabilities).any()
+    caption = (
+        f"Each reader as a point{' beside the model’s ROC curve on the same cases' if has_curve else ''}, "
+        "one class against the rest. Lines join a reader’s conditions. A number counts readers who coincide."
+    )
+    if not has_curve:
+        caption += " The model has no curve, because the table has no p_ columns with its probabilities."
+    width, height = panel_size(len(reads.shown_classes)) if len(reads.shown_classes) > 1 else (6.0, 4.4)
+    return Chart("readers-on-model-roc", caption, draw, (width, height + 0.5))
+
+
+def _draw_model(axes: Axes, analysis: Analysis, diagnosis: int) -> None:
+    reads, model = analysis.reads, analysis.model
+    area = model.get(Measure("auc", diagnosis))
+    roc_axes(axes, reads.classes[diagnosis] + ("" if area is None else f" (model AUC {figure(area)})"))
+    axes.set(xlim=(-0.05, 1.05), ylim=(-0.05, 1.07))
+    if area is not None:
+        axes.plot(*_curve(reads, reads.model_probabilities, diagnosis), color="black", label="Model")
+    point = [model.get(Measure(metric, diagnosis), math.nan) for metric in ("specificity", "sensitivity")]
+    if np.isfinite(point).all():
+        axes.plot(
+            1 - point[0], point[1], "k*", markersize=15, fillstyle="none", label="Model’s answers", zorder=4
+        )
+
+
+def _draw_readers(axes: Axes, analysis: Analysis, diagnosis: int) -> None:
+    reads = analysis.reads
+    measures = Measure("specificity", diagnosis), Measure("sensitivity", diagnosis)
+    if not all(measure in analysis.figures for measure in measures):
+        return
+    x, y = 1 - analysis.figures[measures[0]][..., -1], analysis.figures[measures[1]][..., -1]
+    axes.plot(x, y, color=GREY, linewidth=0.7)
+    for shape, (group, members) in enumerate(reads.groups.items()):
+        for number, condition in enumerate(reads.conditions):
+            # The baseline is a ring and the others are dots, so that a reader who did not move shows both.
+            ring = {"markersize": 9, "fillstyle": "none"} if number == 0 else {"markersize": 5}
+            label = f"{group}, {condition}" if len(reads.groups) > 1 else f"Readers, {condition}"
+            axes.plot(
+                x[number, members],
+                y[number, members],
+                _marker(shape),
+                color=colour(number),
+                label=label,
+                **ring,
+            )
+    for number in range(min(len(reads.conditions), 2)):
+        points, counts = np.unique(np.c_[x[number], y[number]].round(6), axis=0, return_counts=True)
+        for point, count in zip(points[counts > 1], counts[counts > 1], strict=True):
+            place = {"xytext": (6, -10 if number else 4), "textcoords": "offset points"}
+            axes.annotate(str(count), point, color=colour(number), fontsize=7, **place)
+
+
+def reader_curves(analysis: Analysis) -> list[Chart]:
+    """For each class, a panel for each reader."""
+    reads = analysis.reads
+    count = min(len(reads.readers), MOST_READERS_DRAWN)
+    columns = 5 if count in (5, 9, 10) or count > 12 else 4
+
+    def drawer(diagnosis: int) -> Callable[[Figure], None]:
+        def draw(canvas: Figure) -> None:
+            for reader, axes in enumerate(panels(canvas, count, columns)):
+                roc_axes(axes, reads.readers[reader][:24])
+                axes.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
+                axes.label_outer()
+                _draw_curves(axes, analysis, reader, diagnosis)
+
+        return draw
+
+    cut = f" These are the first {count} readers." if count < len(reads.readers) else ""
+    width, height = panel_size(count, columns, each=(2.05, 2.1) if columns == 5 else (2.4, 2.4))
+    return [
+        Chart(
+            f"reader-roc-{diagnosis + 1}",
+            f"Each reader’s ROC curves and AUC for {reads.classes[diagnosis]} against the rest.{cut}",
+            drawer(diagnosis),
+            (width + 0.3, height + 0.3),
+        )
+        for diagnosis in reads.shown_classes
+        if Measure("auc", diagnosis) in analysis.figures
+    ]
+
+
+def _draw_curves(axes: Axes, analysis: Analysis, reader: int, diagnosis: int) -> None:
+    reads = analysis.reads
+    areas = analysis.figures[Measure("auc", diagnosis)][:, reader, -1]
+    for number in np.flatnonzero(np.isfinite(areas)):
+        curve = _curve(reads, reads.scores[number, reader], diagnosis)
+        label = f"{reads.conditions[number][:16]}: {figure(areas[number])}"
+        axes.plot(*curve, color=colour(number), linewidth=1.3, linestyle="-" if number else "--", label=label)
+    if np.isfinite(areas).any():
+        axes.legend(loc="lower right", handlelength=1.3, borderaxespad=0, labelspacing=0.2)
+
+
+def _curve(reads: Reads, scores: np.ndarray, diagnosis: int) -> tuple[np.ndarray, np.ndarray]:
+    given = np.isfinite(scores[:, diagnosis])
+    return roc_curve(reads.truth[given] == diagnosis, scores[given, diagnosis])[:2]
+
+
+def _marker(number: int) -> str:
+    return _MARKERS[number % len(_MARKERS)]
+
+
+def _one_legend(canvas: Figure) -> None:
+    entries = {}
+    for axes in canvas.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    columns = max(int(canvas.get_figwidth() / 1.6), 1)
+    canvas.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
