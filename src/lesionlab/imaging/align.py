@@ -9,8 +9,7 @@ import numpy as np
 
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.images import Grid
-
-Box = tuple[slice, ...]
+from lesionlab.imaging.boxes import Box, bounding_box, extent, grow, shifted, whole
 
 # Headers round their numbers, so two grids are one if no voxel is further out than this, in voxels.
 _SAME_PLACE = 0.1
@@ -43,13 +42,13 @@ def place_on(
             _REDRAW,
             kind="mask-elsewhere",
         )
-    box = bounding_box(region)
+    box = occupied_box(region)
     if whole_steps is not None:
-        placed = _copy_exactly(region[box], whole_steps @ _shift(box), target.shape)
+        placed = _copy_exactly(region[box], _from_box(whole_steps, box), target.shape)
         outside = 1 - np.count_nonzero(placed) / np.count_nonzero(region[box])
         return placed, _check_inside(outside, box, to_target, target)
     findings = _check_inside(
-        _share_outside(region[box], to_target @ _shift(box), target), box, to_target, target
+        _share_outside(region[box], _from_box(to_target, box), target), box, to_target, target
     )
     placed = _resample(region, box, to_target, target.shape)
     if not placed.any():
@@ -73,16 +72,8 @@ def lies_on_any(grid: Grid, others: Iterable[Grid]) -> bool:
     return any(same_voxels(grid, other) for other in others)
 
 
-def bounding_box(region: np.ndarray) -> Box:
-    """The smallest box that holds a region that is not empty."""
-    slices = _span(region.reshape(len(region), -1).any(axis=1))
-    shadow = region[slices].any(axis=0)
-    return slices, _span(shadow.any(axis=1)), _span(shadow.any(axis=0))
-
-
-def _span(flags: np.ndarray) -> slice:
-    found = np.flatnonzero(flags)
-    return slice(int(found[0]), int(found[-1]) + 1)
+def occupied_box(region: np.ndarray) -> Box:
+    return bounding_box(region) or whole(region.shape)
 
 
 def _size(lengths: Iterable[float]) -> str:
@@ -115,10 +106,8 @@ def _corners(shape: Iterable[int], margin: float = 0.0) -> np.ndarray:
     return np.array([(*corner, 1.0) for corner in itertools.product(*ends)]).T
 
 
-def _shift(box: Box) -> np.ndarray:
-    shift = np.eye(4)
-    shift[:3, 3] = [span.start for span in box]
-    return shift
+def _from_box(affine: np.ndarray, box: Box) -> np.ndarray:
+    return shifted(affine, (span.start for span in box))
 
 
 def _whole_steps(to_target: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -166,7 +155,7 @@ def _check_inside(outside: float, box: Box, to_target: np.ndarray, target: Grid)
     if outside <= _MOST_OUTSIDE:
         problem = f"{outside:.1%} of the mask lies outside the image, and is not measured."
         return (Finding("warning", "mask-clipped", problem, "Check that the image covers the whole lesion."),)
-    corners = (to_target @ _shift(box) @ _corners(span.stop - span.start for span in box))[:3]
+    corners = (_from_box(to_target, box) @ _corners(extent(box)))[:3]
     beyond = corners - np.clip(corners, 0, np.array(target.shape)[:, None] - 1)
     offset = np.linalg.norm(target.affine[:3, :3] @ beyond, axis=0).max()
     problem = f"The mask lies elsewhere in space: {outside:.0%} of it is outside the image, by up to {offset:.1f} mm."
@@ -177,9 +166,9 @@ def _resample(region: np.ndarray, box: Box, to_target: np.ndarray, shape: tuple[
     """Linear interpolation, cut at one half, slice by slice within the region's box."""
     from scipy import ndimage
 
-    padded = tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in box)
+    padded = grow(box, (1, 1, 1), region.shape)
     source = region[padded].view(np.uint8)
-    to_target = to_target @ _shift(padded)
+    to_target = _from_box(to_target, padded)
     reach = (to_target @ _corners(source.shape, 0.5))[:3]
     start = np.clip(np.floor(reach.min(axis=1)), 0, shape).astype(int)
     stop = np.clip(np.ceil(reach.max(axis=1)) + 1, 0, shape).astype(int)

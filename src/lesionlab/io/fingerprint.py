@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lesionlab.core.errors import InputError
 from lesionlab.core.images import Source
-from lesionlab.io.files import is_dicom, list_files, read_start
+from lesionlab.io.files import list_files
 
 MISSING = "missing"
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile\s*=)\s*(.+?)\s*$", re.MULTILINE)
@@ -30,20 +30,13 @@ def content_digest(path: Path) -> str:
         digests = sorted(_file_digest(file) for file in files_behind(path))
     except (OSError, InputError):
         return MISSING
-    # One file of a series is more than its folder: it says which series is meant.
-    own = "" if path.is_dir() else _file_digest(path)
-    return hashlib.sha256("".join([own, *digests]).encode()).hexdigest()
+    return hashlib.sha256("".join(digests).encode()).hexdigest() if digests else MISSING
 
 
 def files_behind(path: Path) -> list[Path]:
     """The files that reading a path may touch."""
     if path.is_dir():
         return list_files(path)
-    start = read_start(path, 4096)
-    if is_dicom(start):
-        from lesionlab.io.dicom.series import companions
-
-        return companions(path)
     if path.name.lower().endswith(_PAIR_SUFFIXES):
         base = path.with_suffix("") if path.suffix == ".gz" else path
         return [base.with_suffix(suffix) for suffix in _PAIR_SUFFIXES if base.with_suffix(suffix).is_file()]

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.imaging.align import bounding_box
+from lesionlab.imaging.align import occupied_box
 from lesionlab.io.segments import Segment
 
 Found = tuple[tuple[Segment, ...], tuple[Finding, ...]]
@@ -79,7 +79,7 @@ def _background(values: np.ndarray) -> float:
 
 def _forms_patches(values: np.ndarray, marked: np.ndarray, levels: np.ndarray) -> bool:
     alike = np.count_nonzero((values[..., 1:] == values[..., :-1]) & marked[..., 1:])
-    return 0 < levels[0] and len(levels) <= _MOST_LABELS and alike > 0.7 * np.count_nonzero(marked)
+    return levels[0] > 0 and len(levels) <= _MOST_LABELS and alike > 0.7 * np.count_nonzero(marked)
 
 
 def _has_soft_edges(values: np.ndarray, marked: np.ndarray, top: float) -> bool:
@@ -90,7 +90,7 @@ def _has_soft_edges(values: np.ndarray, marked: np.ndarray, top: float) -> bool:
         return False
     from scipy import ndimage
 
-    share = np.pad(values[bounding_box(marked)].astype(np.float32) / top, ((0, 0), (1, 1), (1, 1)))
+    share = np.pad(values[occupied_box(marked)].astype(np.float32) / top, ((0, 0), (1, 1), (1, 1)))
     low, middle, high = (_outline_length(share > height) for height in (0.25, 0.5, 0.75))
     if low > 2.5 * middle or not 0.3 * middle < high < 1.3 * middle:
         return False

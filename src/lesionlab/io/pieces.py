@@ -9,18 +9,18 @@ from __future__ import annotations
 import numpy as np
 
 from lesionlab.core.images import Grid
-from lesionlab.imaging.align import bounding_box
+from lesionlab.imaging.align import occupied_box
 
 
 def piece_sizes(region: np.ndarray) -> list[int]:
     """The voxels in each piece of a region that is not empty, largest first."""
-    starts, stops, pieces = _label_runs(_padded(region[bounding_box(region)]))
+    starts, stops, pieces = _label_runs(_padded(region[occupied_box(region)]))
     return sorted(np.bincount(pieces, stops - starts).astype(int).tolist(), reverse=True)
 
 
 def take_piece(region: np.ndarray, grid: Grid, rank: int) -> np.ndarray:
     """The piece of that rank by size, from 0. Equal sizes go by place in the world, not by place in the file."""
-    box = bounding_box(region)
+    box = occupied_box(region)
     padded = _padded(region[box])
     starts, stops, pieces = _label_runs(padded)
     lengths = stops - starts

@@ -145,7 +145,7 @@ def _heading_row(rows: Rows, expected: set[str]) -> int:
     matches = _matches(top[best], expected)
     return (
         best
-        if matches > 1 or (matches and _filled(top[best]) > _filled(top[full])) or best < full and matches
+        if matches > 1 or (matches and _filled(top[best]) > _filled(top[full])) or (best < full and matches)
         else full
     )
 
