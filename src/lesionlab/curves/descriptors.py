@@ -11,6 +11,7 @@ from lesionlab.curves.contour import as_pairs, perimeter, signed_area
 SIZES = ("area", "perimeter", "diameter", "width")
 _POINTS = 512
 _BANDS = ((2, 2), (3, 3), (4, 4), (5, 6), (7, 9), (10, 13), (14, 19), (20, 27), (28, 37), (38, 50))
+_LOBES = ((2, 2), (3, 4), (5, 9), (10, 19), (20, 49))
 _BORDER_SCALES = (4, 8, 16, 32)
 _FLOOR = 1e-10
 
@@ -56,6 +57,12 @@ def _energies(shape: np.ndarray) -> dict[str, float]:
     for low, high in _BANDS:
         name = f"energy_{low}" if low == high else f"energy_{low}_{high}"
         values[name] = np.log10(power[(np.abs(k) >= low) & (np.abs(k) <= high)].sum() + _FLOOR)
+    # A border with n lobes puts them at k = 1 + n if they are round with sharp notches between, and at
+    # k = 1 - n if they are spikes with round bays between.
+    for low, high in _LOBES:
+        lobes = (np.abs(k - 1) >= low) & (np.abs(k - 1) <= high)
+        notched, spiked = (power[lobes & side].sum() + _FLOOR for side in (k > 1, k < 1))
+        values[f"notched_to_spiked_{low}_{high}"] = np.log10(notched / spiked)
     return values
 
 
@@ -89,4 +96,10 @@ def _border(shape: np.ndarray) -> dict[str, float]:
         turns = np.angle(np.roll(velocity, -1) * velocity.conj())
         values[f"border_{harmonic}_length"] = np.abs(velocity).mean() / (2 * np.pi)
         values[f"border_{harmonic}_turning"] = np.abs(turns).sum() / (2 * np.pi)
+        # In units of a circle's bend, on a scale that tames sharp corners.
+        bends = np.arcsinh(np.sort(turns) * _POINTS / (2 * np.pi))
+        values[f"border_{harmonic}_notches"] = -bends[: _POINTS // 20].mean()
+        values[f"border_{harmonic}_tips"] = bends[-_POINTS // 20 :].mean()
+        values[f"border_{harmonic}_bend_spread"] = bends[_POINTS * 3 // 4] - bends[_POINTS // 4]
+        values[f"border_{harmonic}_concave"] = np.mean(turns < -1e-9)
     return values

@@ -12,7 +12,7 @@ from lesionlab.features.colour_spread import CHANNELS
 from lesionlab.features.colour_zones import Patch, percentiles
 
 # Outward from the outline, as shares of the lesion's radius.
-OFFSETS = {"deep": -0.4, "inner": -0.15, "outline": 0.0, "outer": 0.15}
+OFFSETS = {"inner": -0.2, "outline": 0.0, "outer": 0.15}
 _POINTS = 256
 _BANDS = ((1, 1), (2, 4), (5, 16), (17, 50))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from lesionlab.features.colour_zones import Patch, halve, percentiles
+from lesionlab.features.colour_zones import Patch, correlation, halve, percentiles
 
 CHANNELS = ("l", "a", "b")
 _RANKS = (2, 10, 50, 90, 98)
@@ -22,8 +22,14 @@ def statistics(patch: Patch) -> dict[str, float]:
         for channel, row, skin_median in zip(CHANNELS, found, skin[:, 1], strict=True):
             for rank, value in zip(_RANKS, row, strict=True):
                 values[f"{zone}_{channel}_p{rank}"] = value
-                values[f"{zone}_{channel}_p{rank}_from_skin"] = value - skin_median
+                if rank in _RANKS[::2]:
+                    values[f"{zone}_{channel}_p{rank}_from_skin"] = value - skin_median
             values[f"{zone}_{channel}_range"] = row[3] - row[1]
+    lightness, red, yellow = patch.colours("lesion")
+    chroma = np.hypot(red, yellow)
+    polar = {"hue": np.arctan2(yellow, red), "chroma": chroma, "saturation": chroma / (lightness + 16)}
+    for name, measure in polar.items():
+        values |= zip((f"{name}_p{rank}" for rank in _RANKS), percentiles(measure, _RANKS), strict=True)
     return values
 
 
@@ -34,16 +40,15 @@ def variegation(patch: Patch) -> dict[str, float]:
     covariance = centred @ centred.T / centred.shape[1]
     spreads = np.sqrt(np.linalg.eigvalsh(covariance).clip(0))[::-1]
     values = {f"variegation_axis{number}": spread for number, spread in enumerate(spreads, 1)}
-    deviations = np.sqrt(covariance.diagonal() + 1e-6)
     for first, second in ((0, 1), (0, 2), (1, 2)):
         name = f"variegation_{CHANNELS[first]}{CHANNELS[second]}_correlation"
-        values[name] = covariance[first, second] / (deviations[first] * deviations[second])
+        values[name] = correlation(colours[first], colours[second])
     cells = np.floor(centred / 4).astype(int).clip(-16, 15) + 16
     shares = np.bincount((cells[0] * 32 + cells[1]) * 32 + cells[2]) / cells.shape[1]
     shares = shares[shares > 0]
     values["variegation_entropy"] = -(shares * np.log2(shares)).sum()
     # Melanin alone moves a colour along one curve as it thickens. Veils, regression and vessels leave it.
-    powers = np.vander(centred[0] / deviations[0], 3)
+    powers = np.vander(centred[0] / np.sqrt(covariance[0, 0] + 1e-6), 3)
     stray = centred[1:] - np.linalg.lstsq(powers.T @ powers, powers.T @ centred[1:].T)[0].T @ powers.T
     for channel, (low, high) in zip("ab", percentiles(stray, (2, 98)), strict=True):
         values |= {f"variegation_{channel}_stray_low": low, f"variegation_{channel}_stray_high": high}
@@ -57,9 +62,9 @@ def variegation(patch: Patch) -> dict[str, float]:
 def asymmetry(patch: Patch) -> dict[str, float]:
     """How far the colours differ from their mirror images about the lesion's two principal axes."""
     lab, cover = patch.half, patch.half_lesion.astype(np.float32)
-    while cover.sum() > 4000:
+    while cover.sum() > 4000 and min(cover.shape) > 8:
         lab, cover = halve(lab), halve(cover)
-    lab = cv2.GaussianBlur(lab, (0, 0), np.sqrt(cover.sum()) / 30)
+    lab = cv2.GaussianBlur(lab, (0, 0), max(np.sqrt(cover.sum()) / 30, 0.3))
     rows, columns = np.nonzero(cover >= min(0.5, cover.max()))
     colours = lab[rows, columns]
     centre = columns.mean() + 1j * rows.mean()

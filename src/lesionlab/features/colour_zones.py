@@ -30,6 +30,21 @@ class Patch:
         """Rows of L, a and b."""
         return np.ascontiguousarray(self.half.reshape(-1, 3).take(self.zones[zone], axis=0).T)
 
+    def zones_at(self, size: tuple[int, int]) -> dict[str, np.ndarray]:
+        """The zones on a grid of another (width, height). One that has any pixel keeps at least one."""
+        zones = {}
+        for name, indexes in self.zones.items():
+            flags = np.zeros(self.half_lesion.shape, np.uint8)
+            flags.ravel()[indexes] = 255
+            cover = cv2.resize(flags, size, interpolation=cv2.INTER_LINEAR)
+            zones[name] = np.flatnonzero(cover > 127)
+            if len(indexes) and not len(zones[name]):
+                row, column = np.divmod(indexes[len(indexes) // 2], flags.shape[1])
+                zones[name] = np.array(
+                    [row * size[1] // flags.shape[0] * size[0] + column * size[0] // flags.shape[1]]
+                )
+        return zones
+
 
 def cut_patch(rgb: np.ndarray, mask: np.ndarray) -> Patch:
     radius = float(np.sqrt(np.count_nonzero(mask) / np.pi))
@@ -37,17 +52,11 @@ def cut_patch(rgb: np.ndarray, mask: np.ndarray) -> Patch:
     margin = int(SKIN_TO * radius) + 16
     box = np.s_[max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin]
     lesion = np.ascontiguousarray(mask[box])
-    lab = cv2.cvtColor(unit_range(rgb[box]), cv2.COLOR_RGB2Lab)
+    lab = cv2.cvtColor(np.multiply(rgb[box], 1 / 255, dtype=np.float32), cv2.COLOR_RGB2Lab)
     half = halve(lab)
-    cover = halve(lesion.astype(np.float32))
+    cover = cv2.resize(lesion.astype(np.float32), half.shape[1::-1], interpolation=cv2.INTER_AREA)
     half_lesion = cover >= min(0.5, cover.max())
     return Patch(lab, lesion, radius, half, half_lesion, _zones(half, half_lesion, radius / 2))
-
-
-def unit_range(rgb: np.ndarray) -> np.ndarray:
-    """Colours from 0 to 1, from any depth of integer."""
-    top = 255 if rgb.dtype != np.uint16 else 65535
-    return np.multiply(rgb, np.float32(1 / top), dtype=np.float32)
 
 
 def halve(pixels: np.ndarray) -> np.ndarray:
@@ -69,8 +78,8 @@ def _zones(lab: np.ndarray, lesion: np.ndarray, radius: float) -> dict[str, np.n
         skin[:] = False
     return {
         "lesion": np.flatnonzero(lesion),
-        "core": np.flatnonzero(inward >= reach),
-        "border": np.flatnonzero(lesion & (inward <= reach)),
+        "core": np.flatnonzero(inward >= min(reach, inward.max())),
+        "border": np.flatnonzero(lesion & (inward <= max(reach, 1.5))),
         "skin": np.flatnonzero(skin),
     }
 
@@ -80,3 +89,10 @@ def percentiles(values: np.ndarray, ranks: tuple[int, ...]) -> np.ndarray:
     if not values.shape[-1]:
         return np.full((*values.shape[:-1], len(ranks)), np.nan)
     return np.sort(values)[..., np.rint(np.multiply(ranks, (values.shape[-1] - 1) / 100)).astype(int)]
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's, fading to 0 where either does not vary visibly."""
+    first, second = first - first.mean(), second - second.mean()
+    floor = 1e-4 * len(first)
+    return float(first @ second / np.sqrt((first @ first + floor) * (second @ second + floor)))

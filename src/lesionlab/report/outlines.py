@@ -12,6 +12,7 @@ from lesionlab.curves import fourier
 from lesionlab.curves.alignment import align, mean_shape
 from lesionlab.curves.shape_space import Modes, find_clusters, group_means, principal_modes
 from lesionlab.models.outline import raw_columns, unit_curves
+from lesionlab.report.outlines_differences import difference_charts
 from lesionlab.report.page import Block, Chart, Section, Table
 from lesionlab.report.style import GREY, colour, panel_size, panels
 
@@ -33,7 +34,15 @@ def outline_sections(table: pd.DataFrame, *, seed: int = 0) -> list[Section]:
         if len(curves) >= _FEWEST_OUTLINES:
             title = f"Outlines: {prefix[:-1]}" if prefix else "Outlines"
             sections.append(
-                Section(title, _blocks(curves, table.loc[present, ["id", "label"]], prefix, seed))
+                Section(
+                    title,
+                    _blocks(
+                        curves,
+                        table.loc[present, table.columns.intersection(["id", "label", "group"])],
+                        prefix,
+                        seed,
+                    ),
+                )
             )
     return sections
 
@@ -50,6 +59,7 @@ def _blocks(curves: np.ndarray, cases: pd.DataFrame, prefix: str, seed: int) -> 
             labels,
             group_means(shapes, labels),
         ),
+        *difference_charts(shapes, labels, cases.get("group", cases["id"]).to_numpy(dtype=str), prefix, seed),
         Chart(
             f"{prefix}outline_modes",
             "The main modes of variation (functional PCA): the mean shape in grey, and two standard "

@@ -7,42 +7,34 @@ note altogether, so a person's work is always told from ours, wherever the file 
 from __future__ import annotations
 
 import hashlib
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from lesionlab.io.write import atomic
-
 _SEGMENTER, _PIXELS = "lesionlab-1-segmenter", "lesionlab-1-pixels"
 
 
-def save_mask(region: np.ndarray, path: Path, segmenter: str) -> None:
-    """Write white on black. An identical file is left alone, so that work cached on it stays good."""
+def encode_mask(region: np.ndarray, segmenter: str) -> bytes:
+    """A PNG of white on black."""
     picture = Image.fromarray(region * np.uint8(255))
-    note = {_SEGMENTER: segmenter, _PIXELS: _digest(picture)}
-    if _intact_note(path) == note:
-        return
-    text = PngImagePlugin.PngInfo()
-    for key, value in note.items():
-        text.add_text(key, value)
-    with atomic(path) as temporary:
-        picture.save(temporary, "PNG", pnginfo=text, compress_level=3)
+    note = PngImagePlugin.PngInfo()
+    note.add_text(_SEGMENTER, segmenter)
+    note.add_text(_PIXELS, _digest(picture))
+    content = BytesIO()
+    picture.save(content, "PNG", pnginfo=note, compress_level=3)
+    return content.getvalue()
 
 
 def made_by(path: Path) -> str | None:
     """The segmenter whose untouched work this file is, if any."""
-    return _intact_note(path).get(_SEGMENTER)
-
-
-def _intact_note(path: Path) -> dict[str, str]:
-    try:
-        with PngImagePlugin.PngImageFile(path) as picture:
-            if _PIXELS in picture.info and picture.info[_PIXELS] == _digest(picture):
-                return {key: picture.info.get(key, "") for key in (_SEGMENTER, _PIXELS)}
-    except (OSError, SyntaxError):  # Pillow's words for a file that is absent, damaged or no PNG
-        pass
-    return {}
+    # These are Pillow's errors for a file that is absent, damaged or no PNG.
+    with suppress(OSError, SyntaxError), PngImagePlugin.PngImageFile(path) as picture:
+        if _PIXELS in picture.info and picture.info[_PIXELS] == _digest(picture):
+            return picture.info.get(_SEGMENTER)
+    return None
 
 
 def _digest(picture: Image.Image) -> str:

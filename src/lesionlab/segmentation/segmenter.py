@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from lesionlab.core.errors import Finding, InputError, require, suggest
@@ -78,14 +79,11 @@ def photograph(image: Image, *, takes_grey: bool = False) -> np.ndarray:
     if min(pixels.shape[:2]) < max(_SHORTEST_SIDE, max(pixels.shape[:2]) / _LONGEST_RATIO):
         raise no_lesion(f"a picture of {pixels.shape[1]} by {pixels.shape[0]} pixels is too small or narrow")
     if image.is_colour:
-        return np.ascontiguousarray(pixels if pixels.dtype == np.uint8 else eight_bit(pixels))
+        return np.ascontiguousarray(pixels)
     if not takes_grey:
         raise no_lesion("the picture is blank or grey, and not a colour photograph")
-    return np.dstack([pixels if pixels.dtype == np.uint8 else eight_bit(pixels)] * 3)
-
-
-def eight_bit(pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype == np.uint16 and pixels.ndim == 3:
-        return (pixels >> 8).astype(np.uint8)
-    values = np.nan_to_num(pixels.astype(np.float32))
-    return np.rint((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.uint8)
+    if pixels.dtype != np.uint8:
+        pixels = cv2.normalize(
+            np.nan_to_num(pixels.astype(np.float32)), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U
+        )
+    return np.dstack([pixels] * 3)

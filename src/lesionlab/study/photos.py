@@ -18,8 +18,8 @@ from lesionlab.report.contact_sheet import SHEET, write_contact_sheet
 from lesionlab.report.page import Block, Section, Table, Text
 from lesionlab.segmentation.mask_files import made_by
 from lesionlab.segmentation.segmenter import load_segmenter, segmenter_name
-from lesionlab.study.photos_masks import ORIGINS, MadeMask, MaskJob, make_mask
-from lesionlab.study.workers import run_tasks
+from lesionlab.study.cache import Cache
+from lesionlab.study.photos_masks import ORIGINS, MadeMask, MaskJob, write_masks
 
 _BY_HAND = "by hand"
 _RARE_SHARE = 0.1
@@ -57,6 +57,7 @@ def supply_masks(
     *,
     from_template: bool = False,
     sheet: bool = True,
+    cache: Cache | None = None,
     jobs: int | None = None,
 ) -> tuple[Cohort, MaskOrigins]:
     """Give every photograph in `sequences` a mask file. Given masks win, and then corrected ones in `folder`.
@@ -69,7 +70,7 @@ def supply_masks(
     wanted = [
         MaskJob(case, sequence, folder, method) for case, sequence in pairs if sequence not in case.masks
     ]
-    made = make_masks(wanted, jobs=jobs, sheet=sheet) if wanted else []
+    made = make_masks(wanted, jobs=jobs, sheet=sheet, cache=cache) if wanted else []
     rows = [_given_row(case, sequence) for case, sequence in pairs if sequence in case.masks]
     name = segmenter_name(method) if wanted else ""
     masks = {case.id: dict(case.masks) for case in cases}
@@ -99,12 +100,14 @@ def supply_masks(
     ), origins
 
 
-def make_masks(wanted: Sequence[MaskJob], *, jobs: int | None, sheet: bool = True) -> list[MadeMask]:
+def make_masks(
+    wanted: Sequence[MaskJob], *, jobs: int | None, sheet: bool = True, cache: Cache | None = None
+) -> list[MadeMask]:
     """Write the masks of jobs that share a folder and a method, with their contact sheet and table."""
     folder, method = wanted[0].folder, wanted[0].method
     load_segmenter(method)  # a bad method is one refusal, not a failure of every case
     folder.mkdir(parents=True, exist_ok=True)
-    made = list(run_tasks(make_mask, wanted, jobs=jobs, label="Segmenting"))
+    made = write_masks(wanted, cache or Cache(), jobs)
     if sheet:
         counts = Counter(result.origin for result in made)
         figures = [

@@ -1,27 +1,33 @@
-"""Making one photograph's mask, in a folder where a person may have corrected it."""
+"""Making masks in a folder where a person may have corrected some."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from lesionlab.core.cohort import Case
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.images import Image, Mask
 from lesionlab.curves.contour import trace
 from lesionlab.features.outline import outline_findings
+from lesionlab.io.fingerprint import content_digest, fingerprint
 from lesionlab.io.images import read_image
 from lesionlab.io.masks import read_mask
 from lesionlab.io.write import atomic, safe_name
 from lesionlab.report.contact_sheet import Thumbnail, thumbnail
 from lesionlab.report.stages import draw_stages
-from lesionlab.segmentation.mask_files import made_by, save_mask
+from lesionlab.segmentation.mask_files import encode_mask, made_by
 from lesionlab.segmentation.segmenter import load_segmenter, segmenter_name
+from lesionlab.study.cache import Cache, Codec, Record, code_digest, digest
 
 Origin = Literal["drawn", "corrected", "automatic", "failed"]
 ORIGINS: tuple[Origin, ...] = ("drawn", "corrected", "automatic", "failed")
-_DOUBTFUL = 0.3
+_DOUBTFUL = 0.4
+_SEGMENTING_CODE = ("core", "curves", "io", "segmentation", "report", "study")
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class MaskJob:
     method: str
     overwrite: bool = False
     stages: bool = False
+    is_corrected: bool = False
 
     @property
     def name(self) -> str:
@@ -51,22 +58,47 @@ class MadeMask:
     findings: tuple[Finding, ...] = ()
     flags: tuple[Finding, ...] = ()
     thumbnail: Thumbnail | None = None
+    png: bytes = b""
 
 
-def make_mask(job: MaskJob) -> MadeMask:
+def write_masks(wanted: Sequence[MaskJob], cache: Cache, jobs: int | None) -> list[MadeMask]:
+    """Only files that are our own untouched work are replaced or removed, unless a job says `overwrite`."""
+    wanted = [replace(job, is_corrected=not job.overwrite and _is_someones_work(job.path)) for job in wanted]
+    results = cache.run(
+        _make_mask, wanted, key=_key, codec=Codec(_encode, _decode), jobs=jobs, label="Segmenting"
+    )
+    made = []
+    for job, result in zip(wanted, results, strict=True):
+        if not job.is_corrected:
+            _put(job, result.png)
+        made.append(replace(result, png=b""))
+    return made
+
+
+def _is_someones_work(path: Path) -> bool:
+    return path.exists() and made_by(path) is None
+
+
+def _put(job: MaskJob, png: bytes) -> None:
+    if not png:
+        if made_by(job.path):
+            job.path.unlink()
+    elif not job.path.exists() or job.path.read_bytes() != png:
+        with atomic(job.path) as temporary:
+            temporary.write_bytes(png)
+
+
+def _make_mask(job: MaskJob) -> MadeMask:
     """Bad input comes back as a `failed` mask, so that one case never stops the others."""
     image = None
     source = job.case.images[job.sequence]
-    ours = made_by(job.path) is not None
     try:
         image = read_image(source, spacing=job.case.spacing)
-        if job.path.exists() and not (ours or job.overwrite):
+        if job.is_corrected:
             mask = read_mask(job.path, like=image)
             return _described(MadeMask("corrected"), job, image, mask, "corrected by you")
         return _segment(job, image)
     except InputError as error:
-        if ours:
-            job.path.unlink()
         finding = replace(error.finding, case=job.case.id, file=error.finding.file or str(source.path))
         shown = image if image and len(image.data) == 1 else None
         picture = thumbnail(f"{job.name}: {finding.problem}", shown, None) if shown else None
@@ -75,7 +107,6 @@ def make_mask(job: MaskJob) -> MadeMask:
 
 def _segment(job: MaskJob, image: Image) -> MadeMask:
     found = load_segmenter(job.method)(image)
-    save_mask(found.mask.data[0], job.path, segmenter_name(job.method))
     if job.stages:
         (job.folder / "stages").mkdir(exist_ok=True)
         with atomic(job.folder / "stages" / job.path.name) as temporary:
@@ -84,7 +115,8 @@ def _segment(job: MaskJob, image: Image) -> MadeMask:
     if found.confidence < _DOUBTFUL:
         problem, fix = "The automatic mask is doubtful.", "Look at it on the contact sheet."
         findings += (Finding("warning", "doubtful-mask", problem, fix, job.case.id),)
-    made = MadeMask("automatic", found.confidence, findings)
+    png = encode_mask(found.mask.data[0], segmenter_name(job.method))
+    made = MadeMask("automatic", found.confidence, findings, png=png)
     return _described(made, job, image, found.mask, f"{found.confidence:.2f}")
 
 
@@ -93,3 +125,30 @@ def _described(made: MadeMask, job: MaskJob, image: Image, mask: Mask, remark: s
     kinds = {finding.kind for finding in (*flags, *made.findings)}
     remark += ", cut off" * ("cut-off" in kinds) + ", in pieces" * any("pieces" in kind for kind in kinds)
     return replace(made, flags=flags, thumbnail=thumbnail(f"{job.name}: {remark}", image, mask))
+
+
+def _key(job: MaskJob) -> str:
+    maker = content_digest(job.path) if job.is_corrected else segmenter_name(job.method)
+    photograph = fingerprint(job.case.images[job.sequence])
+    return digest(code_digest(*_SEGMENTING_CODE), job.case.id, job.name, job.case.spacing, photograph, maker)
+
+
+def _encode(made: MadeMask) -> Record | None:
+    """A failure is not kept: it names a path, and its cause may lie outside the files."""
+    if made.origin == "failed" or made.thumbnail is None:
+        return None
+    facts = {
+        "origin": made.origin,
+        "confidence": made.confidence,
+        "findings": [asdict(finding) for finding in made.findings],
+        "flags": [asdict(finding) for finding in made.flags],
+        "caption": made.thumbnail.caption,
+    }
+    files = {"png": made.png, "thumbnail": made.thumbnail.picture}
+    return facts, {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
+
+
+def _decode(facts: dict[str, Any], files: dict[str, np.ndarray]) -> MadeMask:
+    findings, flags = (tuple(Finding(**each) for each in facts[name]) for name in ("findings", "flags"))
+    picture = Thumbnail(facts["caption"], files["thumbnail"].tobytes())
+    return MadeMask(facts["origin"], facts["confidence"], findings, flags, picture, files["png"].tobytes())
