@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from lesionlab.io.cohort_files import CaseBuilder, find_file_columns
 from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.io.cohort_segments import expand_segments, wants_each
 from lesionlab.io.files import IMAGE_SUFFIXES, PICTURE_SUFFIXES, list_files, stem
-from lesionlab.io.headings import find_group_column, words
+from lesionlab.io.headings import LABEL_WORDS, find_group_column, words
 from lesionlab.io.labels import choose_positive, parse_classes, tidy_split
 from lesionlab.io.masks import naming
 from lesionlab.io.paths import PathFinder
@@ -24,27 +25,32 @@ from lesionlab.io.tables import as_text, find_column, read_table, require_column
 
 __all__ = ["CohortOptions", "choose_positive", "read_cohort"]
 
-_LABEL_WORDS = ("target", "diagnosis", "dx", "class", "outcome", "pathology", "histology", "labels", "y")
-
 
 def read_cohort(
-    source: str | Path | pd.DataFrame, options: CohortOptions | None = None, *, need_labels: bool = True
+    source: str | Path | pd.DataFrame,
+    options: CohortOptions | None = None,
+    *,
+    need_labels: bool = True,
+    refusals: list[Finding] | None = None,
 ) -> Cohort:
     """Read a table, a frame, or a folder of pictures with one case a picture.
 
     A row that cannot be used is left out, and named in the findings. Whether its files exist is found
-    only when they are read. Without `need_labels`, a missing label is "" and the case stays.
+    only when they are read. Without `need_labels`, a missing label is "" and the case stays. Given
+    a list for `refusals`, faults that need not stop the reading are added to it and not raised.
     """
     options = options or CohortOptions()
     if isinstance(source, pd.DataFrame):
-        return _from_frame(_tidy_frame(source), None, Path(), options, need_labels)
+        return _from_frame(_tidy_frame(source), None, Path(), options, need_labels, refusals)
     path = Path(source).expanduser()
     with naming(path):
         if path.is_dir() or path.name.lower().endswith(IMAGE_SUFFIXES):
-            return _from_frame(_list_pictures(path, need_labels), path, Path(), options, need_labels)
+            return _from_frame(
+                _list_pictures(path, need_labels), path, Path(), options, need_labels, refusals
+            )
         named = (options.id, options.label, options.group, options.site, *options.clinical)
         frame = read_table(path, expect=(*ROLES, "image", "mask", *filter(None, named)))
-        return _from_frame(frame, path, path.parent, options, need_labels)
+        return _from_frame(frame, path, path.parent, options, need_labels, refusals)
 
 
 def _tidy_frame(frame: pd.DataFrame) -> pd.DataFrame:
@@ -73,7 +79,12 @@ def _list_pictures(path: Path, need_labels: bool) -> pd.DataFrame:
 
 
 def _from_frame(
-    frame: pd.DataFrame, path: Path | None, folder: Path, options: CohortOptions, need_labels: bool
+    frame: pd.DataFrame,
+    path: Path | None,
+    folder: Path,
+    options: CohortOptions,
+    need_labels: bool,
+    refusals: list[Finding] | None,
 ) -> Cohort:
     if frame.empty:
         raise InputError("The table has no rows.", "Give one row a case.", kind="bad-table")
@@ -88,9 +99,17 @@ def _from_frame(
     builder = CaseBuilder(frame, files, options, finder) if files else None
     findings = [*files.findings, *_name_sheet(frame), *_find_group(frame, headings, files.headings)]
     ids = _ids(frame, headings.get("id"), builder)
+    with _collected(refusals):
+        _refuse_repeats(ids, headings.get("id", "id"))
+    if refusals is not None:
+        ids = _numbered_apart(ids)
+        with _collected(refusals):
+            tidy_split(frame.get(headings.get("split"), pd.Series()), strict=True)
     table, keep = _role_table(frame, ids, headings, options, need_labels, findings)
     for name, heading in clinical.items():
-        table[name] = read_clinical(frame[heading])
+        table[name] = np.nan
+        with _collected(refusals):
+            table[name] = read_clinical(frame[heading])
 
     cases: list[Case] = []
     features = pd.DataFrame(index=table.index)
@@ -104,7 +123,7 @@ def _from_frame(
     if not keep.any():
         raise _nothing_left(findings)
     table, features = table[keep].reset_index(drop=True), features[keep].reset_index(drop=True)
-    if need_labels:
+    if need_labels or (refusals is not None and "label" in table):
         features = _without_giveaways(features, table, list(clinical), findings)
     if not builder:
         findings.append(_describe_features(features, bool(clinical)))
@@ -155,7 +174,7 @@ def _clinical_headings(frame: pd.DataFrame, names: Sequence[str], roles: dict[st
 
 
 def _no_label_column(frame: pd.DataFrame) -> InputError:
-    likely = next((h for word in _LABEL_WORDS for h in frame.columns if words(h) == word), None)
+    likely = next((h for word in LABEL_WORDS for h in frame.columns if words(h) == word), None)
     hint = f'Is it --label "{likely}"?' if likely else suggest("label", frame.columns)
     fix = f"Name the column of diagnoses with --label. {hint}"
     return InputError("The table has no column 'label'.", fix, kind="missing-column")
@@ -197,7 +216,25 @@ def _fill_ids(ids: Sequence[str]) -> list[str]:
 def _ids(frame: pd.DataFrame, heading: str | None, builder: CaseBuilder | None) -> list[str]:
     if heading is None:
         return _own_ids([builder.first_path(row) if builder else None for row in range(len(frame))])
-    ids = _fill_ids(as_text(frame[heading]).fillna("").tolist())
+    return _fill_ids(as_text(frame[heading]).fillna("").tolist())
+
+
+def _numbered_apart(ids: Sequence[str]) -> list[str]:
+    counts = Counter(ids)
+    return [f"{name} (row {row})" if counts[name] > 1 else name for row, name in enumerate(ids, 1)]
+
+
+@contextmanager
+def _collected(refusals: list[Finding] | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if refusals is None:
+            raise
+        refusals.append(error.finding)
+
+
+def _refuse_repeats(ids: Sequence[str], heading: str) -> None:
     counts = Counter(name.casefold() for name in ids)
     if repeated := [name for name in ids if counts[name.casefold()] > 1]:
         rows = [str(row) for row, name in enumerate(ids, 1) if name.casefold() == repeated[0].casefold()]
@@ -208,7 +245,6 @@ def _ids(frame: pd.DataFrame, heading: str | None, builder: CaseBuilder | None) 
             f"Give each row its own id. If '{heading}' holds patients, head it 'group'.",
             kind="repeated-id",
         )
-    return ids
 
 
 def _role_table(
@@ -231,7 +267,7 @@ def _role_table(
     if "site" in headings:
         table["site"] = tidy_labels(frame[headings["site"]]).fillna("unknown")
     if "split" in headings:
-        split, found = tidy_split(frame[headings["split"]], "", strict=need_labels)
+        split, found = tidy_split(frame[headings["split"]], strict=need_labels)
         table["split"] = split.fillna("")
         findings += found
     for role in [role for role in ("label", "split") if need_labels and role in table]:

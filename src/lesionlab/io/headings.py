@@ -8,6 +8,8 @@ import pandas as pd
 
 from lesionlab.io.tables import tidy_labels
 
+LABEL_WORDS = ("target", "diagnosis", "dx", "class", "outcome", "pathology", "histology", "labels", "y")
+
 _ID = r"(?:id|ids|uid|no|nr|num|number|code|key|name|identifier|pseudonym|n)"
 _PATIENT = r"(?:patient|pat|pt|subject|subj|sub|participant|person|paciente|patienten)"
 _CASE = r"(?:case)"

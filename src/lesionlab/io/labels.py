@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
@@ -76,7 +75,7 @@ def parse_classes(text: str, labels: Iterable[str], *, strict: bool) -> dict[str
     return mapping
 
 
-def tidy_split(column: pd.Series, file: str | Path, *, strict: bool) -> tuple[pd.Series, list[Finding]]:
+def tidy_split(column: pd.Series, *, strict: bool) -> tuple[pd.Series, list[Finding]]:
     """A split column as `train` and `test`."""
     meanings = {word: part for part, words in _SPLITS.items() for word in words}
     text = tidy_labels(column)
@@ -87,7 +86,7 @@ def tidy_split(column: pd.Series, file: str | Path, *, strict: bool) -> tuple[pd
         if not strict:
             return text, []
         fix = "Write train or test in every row. For cross-validation, rename the column."
-        raise InputError(f"Column '{column.name}' holds '{unknown[0]}'.", fix, file, "bad-table")
+        raise InputError(f"Column '{column.name}' holds '{unknown[0]}'.", fix, kind="bad-table")
     findings = []
     if "validation" in parts.values():
         role = "train" if "test" in parts.values() else "test"

@@ -15,10 +15,22 @@ from lesionlab.io.masks import read_mask
 def read_pair(case: Case, sequence: str = "") -> tuple[Image | None, Mask | None]:
     """The image and the mask on its grid. Either is None where the case names no file for it."""
     image = read_case_image(case, sequence)
+    return image, read_case_mask(case, sequence, image)
+
+
+def read_case_mask(case: Case, sequence: str, image: Image | None) -> Mask | None:
     if sequence not in case.masks:
-        return image, None
+        return None
     siblings = _sibling_grids(case, sequence)
-    return image, read_mask(case.masks[sequence], like=image, spacing=case.spacing, siblings=siblings)
+    try:
+        return read_mask(case.masks[sequence], like=image, spacing=case.spacing, siblings=siblings)
+    except InputError as error:
+        found = error.finding
+        is_slice = image and image.acquisition.modality and len(image.data) == 1
+        if found.kind != "mask-elsewhere" or not is_slice or case.images[sequence].path.is_dir():
+            raise
+        fix = "The image is one DICOM slice. If the mask was drawn on the series, name the series' folder."
+        raise InputError(found.problem, fix, found.file, found.kind) from None
 
 
 def read_case_image(case: Case, sequence: str = "") -> Image | None:

@@ -34,7 +34,7 @@ def read_dicom_segmentation(path: Path, like: Image | None) -> Segmentation:
             return Segmentation(segments, grid, tuple(warnings), is_vouched=identity is not None)
         if like is None or like.grid.unit == "pixel":
             problem = "An RTSTRUCT holds contours in space, so it needs the scan that they were drawn on."
-            raise InputError(problem, "Give that scan as the image.", path)
+            raise InputError(problem, "Give that scan as the image.", path, "needs-image")
         structures = read_structures(instance)
         warnings = check_belongs(contour_references(instance, structures), identity) if identity else []
         segments, grid = fill_structures(structures, like.grid, identity or Identity(), instance)

@@ -1,0 +1,298 @@
+"""What a folder's names say: which files are masks, which case and sequence each is, and whose it is."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lesionlab.core.errors import Finding, InputError
+from lesionlab.io.files import stem
+from lesionlab.io.masks import read_segmentation
+
+_MASK_WORDS = re.compile(
+    r"masks?|seg|segs|segmentations?|rois?|voi|labels?|labelmaps?|gt|groundtruth|annotations?|contours?|gtv"
+)
+_IMAGE_WORDS = re.compile(r"images?|imgs?|imaging|scans?|photos?|pictures?|volumes?")
+_SEQUENCES = re.compile(
+    r"t1(w|n|c|ce|gd|post|pre)?|t2(w|f|fs)?|flair|stir|pd|swi|adc|dwi|dce|ct|pet|pt|arterial|venous|portal"
+)
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+}
+_DIAGNOSES = re.compile(
+    r".*(benign|malign|normal|healthy|control|cancer|tumou?r|n(a)?ev(us|i)|positive|negative|cyst|metasta|grade|class|omas?\b).*"
+    r"|[lh]gg|gbm|mel|nv|yes|no|pos|neg"
+)
+_PATIENT_PREFIX = re.compile(r"(patient|pat|pt|p|subject|subj|sub|case)[ _-]?\d+", re.IGNORECASE)
+_MOST_CLASSES = 12
+
+
+@dataclass
+class Draft:
+    """A case as found. `patient` and `names` may identify a person, so they never reach the table as they are."""
+
+    folders: tuple[str, ...]
+    names: list[str]
+    images: dict[str, Path] = field(default_factory=dict)
+    masks: dict[str, Path] = field(default_factory=dict)
+    series: dict[str, str] = field(default_factory=dict)
+    file_name: str = ""
+    patient: str = ""
+    key: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Named:
+    """A file's path, cut into folders and words, without those that only give its role or sequence."""
+
+    path: Path
+    folders: tuple[str, ...]
+    words: tuple[str, ...]
+    sequence: str
+    is_mask: bool
+
+    @property
+    def case(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return self.folders, self.words
+
+
+def split_words(name: str) -> list[str]:
+    """`imagesTr` and `mask01` part where a person would part them; `T1ce` stays whole."""
+    spaced = re.sub(r"^(images|labels)T[rs]$", r"\1", name)
+    spaced = re.sub(
+        r"(?i)(?<![a-z])(mask|seg|label|roi|image|img|scan)(?=\d)|(?<=\d)(?=mask|seg|roi)", r"\1 ", spaced
+    )
+    return re.findall(r"[^\W_]+", spaced.lower().replace("ground_truth", "gt").replace("ground truth", "gt"))
+
+
+def name_files(files: Sequence[Path], root: Path) -> list[Named]:
+    named = [_name(file, root) for file in files]
+    _learn_repeated_words(named)
+    if not any(file.is_mask for file in named):
+        _find_mask_folders(named)
+    return named
+
+
+def _name(path: Path, root: Path) -> Named:
+    is_mask, sequences, folders = path.name.lower().endswith(".seg.nrrd"), [], []
+    for folder in path.relative_to(root).parts[:-1]:
+        words = split_words(folder)
+        is_mask |= any(map(_MASK_WORDS.fullmatch, words)) and not any(map(_IMAGE_WORDS.fullmatch, words))
+        if words and all(map(_SEQUENCES.fullmatch, words)):
+            sequences += words
+        elif not any(_is_role(word) for word in words):
+            folders.append(folder)
+        elif rest := [
+            word for word in words if word in _SPLITS or _DIAGNOSES.fullmatch(word) or re.search(r"\d", word)
+        ]:
+            folders.append("_".join(rest))
+    words = split_words(stem(path))
+    is_mask |= any(map(_MASK_WORDS.fullmatch, words))
+    # nnU-Net numbers a case's sequences at the end of their names.
+    if re.fullmatch("imagesT[rs]", path.parent.name) and len(words) > 1 and re.fullmatch(r"000\d", words[-1]):
+        sequences.append(f"channel{int(words.pop())}")
+    sequences += [word for word in words if _SEQUENCES.fullmatch(word)]
+    own = tuple(word for word in words if not _is_role(word) and not _SEQUENCES.fullmatch(word))
+    return Named(path, tuple(folders), own, "_".join(dict.fromkeys(sequences)), is_mask)
+
+
+def _is_role(word: str) -> bool:
+    return bool(_MASK_WORDS.fullmatch(word) or _IMAGE_WORDS.fullmatch(word))
+
+
+def _learn_repeated_words(named: Sequence[Named]) -> None:
+    """A last word that most cases' files end in, such as `delayed` or `tumour`, names a sequence or a mask."""
+    by_word = defaultdict(list)
+    for file in named:
+        if (
+            file.words
+            and file.words[-1].isalpha()
+            and not _DIAGNOSES.fullmatch(file.words[-1].replace("tumo", ""))
+        ):
+            by_word[file.words[-1]].append(file)
+    cases = Counter(
+        (file.folders, file.words[:-1] if file.words and file.words[-1] in by_word else file.words)
+        for file in named
+    )
+    for word, files in by_word.items():
+        has_company = sum(cases[file.folders, file.words[:-1]] > 1 for file in files)
+        if len(files) < max(2, len(cases) / 2) or has_company < len(files) / 2:
+            continue
+        is_mask = files[0].is_mask or _holds_mask(files[0].path)
+        is_picture = files[0].path.suffix.lower() in (".jpg", ".jpeg")
+        # Photographs called `left` and `right` are two cases, not two sequences.
+        for file in files if is_mask or not is_picture else ():
+            file.words, file.is_mask = file.words[:-1], is_mask or file.is_mask
+            file.sequence = file.sequence if is_mask else "_".join(filter(None, (file.sequence, word)))
+
+
+def _find_mask_folders(named: Sequence[Named]) -> None:
+    """Two parallel folders of the same file names, whatever they are called."""
+    tops = defaultdict(list)
+    for file in named:
+        tops[file.folders[:1]].append(file)
+    if len(tops) == 2 and () not in tops:
+        one, other = tops.values()
+        is_parallel = {file.words for file in one} & {file.words for file in other}
+        if is_parallel and _holds_mask(one[0].path) != _holds_mask(other[0].path):
+            for files in (one, other):
+                is_mask = _holds_mask(files[0].path)
+                for file in files:
+                    file.folders, file.is_mask = file.folders[1:], is_mask
+
+
+def _holds_mask(path: Path) -> bool:
+    try:
+        return 0 < len(read_segmentation(path).drawn) <= 8
+    except InputError:
+        return False
+
+
+def pair_files(named: Sequence[Named]) -> tuple[list[Draft], list[Finding]]:
+    """One case for each image, or for each of its masks where it has several."""
+    images, masks = ([file for file in named if file.is_mask == wanted] for wanted in (False, True))
+    by_case: dict[object, list[Named]] = defaultdict(list)
+    for file in images or masks:
+        by_case[file.case].append(file)
+    # Two files for one sequence, such as a.png beside a.jpg, are two cases.
+    groups = [part for files in by_case.values() for part in _one_per_sequence(files)]
+    if not images:
+        return [_draft([], files) for files in groups], []
+    owned, findings = _owners(groups, masks)
+    drafts = []
+    for index, files in enumerate(groups):
+        by_lesion = defaultdict(list)
+        for mask in owned[index]:
+            by_lesion[mask.case].append(mask)
+        lesions = [part for own in by_lesion.values() for part in _one_per_sequence(own)]
+        drafts += [_draft(files, own) for own in lesions or [[]]]
+    return drafts, findings
+
+
+def _one_per_sequence(files: Sequence[Named]) -> list[list[Named]]:
+    return (
+        [list(files)] if len({file.sequence for file in files}) == len(files) else [[file] for file in files]
+    )
+
+
+def _owners(
+    groups: Sequence[Sequence[Named]], masks: Iterable[Named]
+) -> tuple[dict[int, list[Named]], list[Finding]]:
+    """Each mask's case: by folder and name, else by name alone, else as the only case of its folder."""
+    index: dict[object, list[int]] = defaultdict(list)
+    for number, (first, *_) in enumerate(groups):
+        in_folder = tuple(split_words(first.folders[-1])) if first.folders else ()
+        for key in {
+            ("both", first.case),
+            ("name", first.words),
+            ("folder", first.folders),
+            ("name", in_folder),
+        }:
+            index[key].append(number)
+    owned, findings = defaultdict(list), []
+    for mask in masks:
+        stems = [mask.words[:length] for length in range(len(mask.words), 0, -1)]
+        keys: list[object] = [("both", mask.case), *(("both", (mask.folders, words)) for words in stems)]
+        keys += [("name", words) for words in stems]
+        found = next((index[key] for key in keys if key in index), None)
+        if found is None and (alone := index.get(("folder", mask.folders))):
+            # Numbers that differ, as in scan_1 and mask_2, are two cases.
+            numbers = [
+                {word for word in words if re.search(r"\d", word)}
+                for words in (mask.words, groups[alone[0]][0].words)
+            ]
+            found = None if all(numbers) else alone
+        if found and len(found) == 1:
+            owned[found[0]].append(mask)
+        else:
+            problem = f"This mask fits {'several images' if found else 'no image'} by its name, so it is not in the table."
+            findings.append(
+                Finding(
+                    "warning", "unpaired-mask", problem, "Rename it after its image.", file=str(mask.path)
+                )
+            )
+    return owned, findings
+
+
+def _draft(images: Sequence[Named], masks: Sequence[Named]) -> Draft:
+    first = (images or masks)[0]
+    sequences = {file.sequence for file in images}
+    name = stem(first.path)
+    if len(images) > 1 or first.is_mask or first.sequence:
+        kept = [part for part in re.split(r"[\W_]+", name) if part.lower() in first.words]
+        name = "_".join(kept)
+    mask_paths = {mask.sequence if len(masks) > 1 or not images else "": mask.path for mask in masks}
+    if len(masks) == 1 and masks[0].sequence in sequences and len(sequences) == 1:
+        mask_paths = {"": masks[0].path}
+    return Draft(
+        first.folders,
+        [name, *(stem(file.path) for file in (*images, *masks))],
+        {file.sequence: file.path for file in images},
+        mask_paths,
+        file_name=name,
+        key="|".join(f"{'/'.join(file.folders)}/{file.path.name}" for file in (first, *masks[:1])),
+    )
+
+
+def read_folders(drafts: Sequence[Draft], are_patients: Iterable[str] = ()) -> list[Finding]:
+    """Give each case the split, class and patient that its folders stand for."""
+    for draft in drafts:
+        if split := next((_SPLITS[name.lower()] for name in draft.folders if name.lower() in _SPLITS), None):
+            draft.columns["split"] = split
+        draft.folders = tuple(name for name in draft.folders if name.lower() not in _SPLITS)
+    while len({draft.folders[:1] for draft in drafts}) == 1 and all(
+        len(draft.folders) > 1 for draft in drafts
+    ):
+        for draft in drafts:
+            draft.folders = draft.folders[1:]
+    tops = Counter(draft.folders[0] for draft in drafts if draft.folders)
+    has_classes = _are_classes(tops) and len(set(tops) & set(are_patients)) <= len(tops) / 2
+    is_wrapper = len(tops) == 1 and len(drafts) > 1
+    for draft in drafts:
+        if has_classes and draft.folders:
+            draft.columns["label"] = draft.folders[0]
+        own = draft.folders[has_classes or is_wrapper :]
+        prefix = _PATIENT_PREFIX.match(draft.file_name)
+        draft.patient = draft.patient or (own[0] if own else "")
+        draft.names += own
+        if prefix and not draft.patient:
+            draft.columns["group"] = prefix[0]
+            draft.names.append(prefix[0])
+    if has_classes:
+        problem = f"The {len(tops)} folders at the top are taken as classes."
+        return [
+            Finding("note", "layout", problem, "If they are patients or sites, correct the label column.")
+        ]
+    return (
+        [Finding("note", "layout", f"The {len(tops):,} folders are taken as patients.")]
+        if len(tops) > 1
+        else []
+    )
+
+
+def _are_classes(tops: Counter[str]) -> bool:
+    """Folders that could be people are never taken as classes, since a class's name is printed in reports."""
+    if not 2 <= len(tops) <= _MOST_CLASSES:
+        return False
+    known = [name for name in tops if _DIAGNOSES.fullmatch(" ".join(split_words(name)))]
+    could_be_people = any(
+        re.search(r"\d\d|\^|,|[A-Z]\w+[ _.-][A-Z]|\w\d", name) for name in set(tops) - set(known)
+    )
+    if could_be_people or set(tops) == {"0", "1"}:
+        return not could_be_people
+    is_plain = all(
+        (name.islower() and name.isalpha()) or (len(name) == 1 and name.isalpha()) for name in tops
+    )
+    return len(known) >= len(tops) / 2 or (
+        tops.total() >= (3 if is_plain else 10) * len(tops) and not any(map(str.isdecimal, tops))
+    )

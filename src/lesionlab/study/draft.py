@@ -1,0 +1,283 @@
+"""The `draft` job: a cohort table from a folder."""
+
+from __future__ import annotations
+
+import hmac
+import os
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from lesionlab.core.cohort import ROLES
+from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.progress import log
+from lesionlab.io.files import PICTURE_SUFFIXES, VOLUME_SUFFIXES, list_files
+from lesionlab.io.layout import Draft, Named, name_files, pair_files, read_folders, split_words
+from lesionlab.io.tables import read_table
+from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
+from lesionlab.study.draft_labels import Sheet
+
+KEY_FORMAT = 1
+_NEVER_DICOM = (
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".txt",
+    ".json",
+    ".xml",
+    ".pdf",
+    ".html",
+    ".md",
+    ".zip",
+    ".raw",
+    ".img",
+    ".exe",
+    ".dll",
+)
+
+
+def draft(
+    folder: str | Path,
+    out: str | Path = "cohort.csv",
+    *,
+    labels: str | Path | None = None,
+    id: str | None = None,
+    label: str | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Write the cohort table for a folder of scans or photographs, joined to the sheet `labels` if there is one.
+
+    Ids and groups that come from headers or folder names are pseudonyms. Their key is written beside the
+    table, and is used again if it is already there, so that they stay the same.
+    """
+    table, findings = draft_with_findings(folder, out, labels=labels, id=id, label=label, overwrite=overwrite)
+    for finding in findings:
+        if finding.severity == "warning":
+            log.warning("%s", finding)
+    return table
+
+
+def draft_with_findings(
+    folder: str | Path,
+    out: str | Path,
+    *,
+    labels: str | Path | None,
+    id: str | None,
+    label: str | None,
+    overwrite: bool,
+) -> tuple[pd.DataFrame, list[Finding]]:
+    root, out = Path(os.path.abspath(folder)), Path(out)  # noqa: PTH100 - links stay as the user has them
+    base = out.name[: -len(check_table_path(out))]
+    key_path, unmatched_path = out.with_name(f"{base}.key.csv"), out.with_name(f"{base}.unmatched.csv")
+    refuse_overwrite([out, key_path, unmatched_path], [Path(labels)] if labels else [])
+    if out.exists() and not overwrite:
+        fix = "Give -o another name, or add --overwrite to replace it and any edits in it."
+        raise InputError("A table is already there.", fix, out, "folder-in-use")
+    drafts, findings = _find_cases(root)
+    listed = read_table(labels).to_numpy().ravel().tolist() if labels else []
+    # A folder that the sheet names once is a patient; a class would be named on many rows.
+    findings += read_folders(drafts, [cell for cell, count in Counter(listed).items() if count == 1])
+    key = _Key(key_path)
+    ids = _ids(drafts, key)
+    if labels:
+        found, unmatched = Sheet(Path(labels), drafts, id, label).join(drafts, ids)
+        findings += found
+        if len(unmatched):
+            findings.append(
+                Finding(
+                    "note",
+                    "unmatched",
+                    "This lists what is unmatched.",
+                    file=str(write_table(unmatched, unmatched_path)),
+                )
+            )
+        else:
+            unmatched_path.unlink(missing_ok=True)
+    table = _table(drafts, ids, key, out.absolute().parent)
+    findings += [*key.save(), *_gaps(drafts, ids, table)]
+    write_table(table, out)
+    return table, findings
+
+
+def _find_cases(root: Path) -> tuple[list[Draft], list[Finding]]:
+    if not root.is_dir():
+        raise InputError(
+            "This is not a folder.", "Name the folder that holds the images.", root, "missing-file"
+        )
+    files = list_files(root)
+    plain = [file for file in files if file.name.lower().endswith((*PICTURE_SUFFIXES, *VOLUME_SUFFIXES))]
+    others = sorted(set(files) - set(plain))
+    scans: list[Draft] = []
+    findings: list[Finding] = []
+    if unknown := [file for file in others if file.suffix.lower() not in _NEVER_DICOM]:
+        from lesionlab.io.dicom.export import draft_dicom
+
+        scans, findings = draft_dicom(unknown, root)
+    named = name_files(plain, root)
+    has_volumes = any(file.path.name.lower().endswith(VOLUME_SUFFIXES) for file in named)
+    if scans and not any(
+        not file.is_mask and file.path.name.lower().endswith(VOLUME_SUFFIXES) for file in named
+    ):
+        # An export's own pictures are thumbnails and logos.
+        masks = [
+            file
+            for file in named
+            if file.is_mask or (has_volumes and file.path.name.lower().endswith(VOLUME_SUFFIXES))
+        ]
+        return scans, findings + _add_masks(scans, masks)
+    drafts, found = pair_files(named)
+    if not drafts:
+        fix = "It should hold DICOM, NIfTI, NRRD, MetaImage or picture files. Unpack any zip files first."
+        raise InputError("The folder holds no images.", fix, root, "unsupported-file")
+    if scans and len(scans) > len(drafts):
+        return scans, findings + _add_masks(scans, named)
+    if scans:
+        found.append(
+            Finding("note", "layout", "The folder also holds DICOM files, which are not in the table.")
+        )
+    return drafts, found
+
+
+def _add_masks(scans: Sequence[Draft], masks: Sequence[Named]) -> list[Finding]:
+    """Give DICOM cases the masks that lie in their folders, or that are named after their patients."""
+    findings = []
+    for mask in masks:
+
+        def closeness(scan: Draft, mask: Named = mask) -> tuple[bool, int]:
+            names = [tuple(split_words(name)) for name in (scan.patient, *scan.folders)]
+            shared = os.path.commonprefix(
+                [[split_words(f) for f in scan.folders], [split_words(f) for f in mask.folders]]
+            )  # type: ignore[type-var]
+            return any(name and name == mask.words[: len(name)] for name in names), len(shared)
+
+        best = max(map(closeness, scans))
+        owners = [scan for scan in scans if closeness(scan) == best]
+        sequence = mask.sequence if mask.sequence in owners[0].images and len(owners[0].images) > 1 else ""
+        if len(owners) == 1 and sequence not in owners[0].masks:
+            owners[0].masks[sequence] = mask.path
+        else:
+            problem = "This mask fits no one DICOM study by its name or folder, so it is not in the table."
+            findings.append(
+                Finding("warning", "unpaired-mask", problem, "Add it by hand.", file=str(mask.path))
+            )
+    return findings
+
+
+class _Key:
+    """Salted pseudonyms. Without the salt, no one can test a guessed patient number against them."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._originals: dict[str, str] = {}
+        self._salt = f"s{secrets.token_hex(16)}"
+        self._is_used = False
+        if path.exists():
+            earlier = read_table(path, expect=("pseudonym", "original")).fillna("")
+            if not {"pseudonym", "original", "salt", "format"} <= set(earlier.columns):
+                raise InputError(
+                    "This file is in the way of the key.", "Move it, or give -o another name.", path
+                )
+            if earlier["format"].iloc[0] != str(KEY_FORMAT):
+                raise InputError("A newer release of lesionlab wrote this key.", "Upgrade lesionlab.", path)
+            self._salt = earlier["salt"].iloc[0]
+            self._originals = dict(zip(earlier["pseudonym"], earlier["original"], strict=True))
+
+    def name(self, prefix: str, original: str, shown: str = "") -> str:
+        digest = hmac.new(
+            self._salt.encode(), original.encode("utf-8", "surrogatepass"), "sha256"
+        ).hexdigest()
+        pseudonym = f"{prefix}-{digest[:10]}"
+        self._originals[pseudonym], self._is_used = shown or original, True
+        return pseudonym
+
+    def save(self) -> list[Finding]:
+        if not self._is_used:
+            return []
+        frame = pd.DataFrame(self._originals.items(), columns=["pseudonym", "original"])
+        path = write_table(frame.assign(salt=self._salt, format=KEY_FORMAT), self._path)
+        path.chmod(0o600)
+        problem = "Ids and groups are pseudonyms, and this is their key."
+        return [
+            Finding("note", "key", problem, "Keep it, and the table's paths, to yourself.", file=str(path))
+        ]
+
+
+def _ids(drafts: Sequence[Draft], key: _Key) -> list[str]:
+    """A file's own name serves, unless it lies in a patient's folder, where it may well repeat that name."""
+    names = Counter(draft.file_name.casefold() for draft in drafts)
+    is_plain = all(not draft.patient and draft.file_name for draft in drafts) and max(names.values()) == 1
+    if is_plain:
+        return [draft.file_name for draft in drafts]
+    seen: Counter[str] = Counter()
+    ids = []
+    for draft in drafts:
+        seen[draft.key] += 1
+        shown = " / ".join(dict.fromkeys(filter(None, (draft.patient, *draft.folders, draft.file_name))))
+        ids.append(key.name("case", f"{draft.key}#{seen[draft.key]}", shown))
+    return ids
+
+
+def _table(drafts: Sequence[Draft], ids: Sequence[str], key: _Key, folder: Path) -> pd.DataFrame:
+    sequences = list(dict.fromkeys(name for draft in drafts for name in draft.images or draft.masks))
+    is_lone = all(len(draft.images or draft.masks) == 1 for draft in drafts) and (
+        len(sequences) == 1 or all(not draft.file_name for draft in drafts)
+    )
+    shares_mask = is_lone or all(set(draft.masks) <= {""} for draft in drafts)
+    sharing = Counter(
+        tuple(draft.images.values()) + tuple(draft.series.values()) for draft in drafts if draft.images
+    )
+    rows = []
+    for draft, name in zip(drafts, ids, strict=True):
+        row = {"id": name, "label": "", **draft.columns}
+        has_siblings = sharing[tuple(draft.images.values()) + tuple(draft.series.values())] > 1
+        patient = (
+            draft.patient
+            or row.get("group")
+            or (str(next(iter(draft.images.values())).name) if has_siblings else "")
+        )
+        if patient:
+            row["group"] = key.name("patient", patient.casefold(), patient)
+        for sequence, path in draft.images.items():
+            suffix = "" if is_lone else f"_{sequence or 'other'}"
+            row[f"image{suffix}"] = _relative(path, folder)
+            if sequence in draft.series:
+                row[f"use_series{suffix}"] = draft.series[sequence]
+        for sequence, path in draft.masks.items():
+            row["mask" if shares_mask or not sequence else f"mask_{sequence}"] = _relative(path, folder)
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    kinds = (*ROLES, "image", "mask", "use")
+    rank = {
+        h: kinds.index(kind) if (kind := h.split("_")[0]) in kinds[5:] or h in ROLES else len(kinds)
+        for h in table
+    }
+    return table[sorted(table.columns, key=rank.__getitem__)]
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(
+            os.path.relpath(os.path.realpath(path.parent), os.path.realpath(folder)), path.name
+        ).as_posix()
+    except ValueError:  # It lies on another drive.
+        return path.as_posix()
+
+
+def _gaps(drafts: Sequence[Draft], ids: Sequence[str], table: pd.DataFrame) -> list[Finding]:
+    findings = []
+    if not table["label"].any():
+        fix = "Fill in the label column, or join your own sheet with --labels."
+        findings.append(Finding("note", "no-label", "No case has a label yet.", fix))
+    if not any(draft.masks for draft in drafts):
+        fix = "Photographs are segmented for you. For scans, add a mask column."
+        return [*findings, Finding("note", "no-mask", "No masks were found.", fix)]
+    for draft, name in zip(drafts, ids, strict=True):
+        if not draft.masks:
+            file = str(next(iter(draft.images.values())))
+            findings.append(
+                Finding("warning", "no-mask", "No mask was found for it.", "Fill in its mask.", name, file)
+            )
+    return findings
