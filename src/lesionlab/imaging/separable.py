@@ -14,7 +14,7 @@ import numpy as np
 
 Boundary = Literal["mirror", "nearest", "periodic", "zero"]
 
-_ROWS_PER_BLOCK = 32
+_ROWS_PER_BLOCK = 12
 
 
 @dataclass(frozen=True, eq=False)

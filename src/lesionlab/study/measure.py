@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,12 @@ from lesionlab.core.images import Image, Mask, Measurement
 from lesionlab.io.images import read_image
 from lesionlab.io.masks import read_mask
 from lesionlab.study.presets import radiomics_preset
+
+if TYPE_CHECKING:
+    from lesionlab.study.settings import StudySettings
+
+_SETTINGS_KEPT = 16
+_CONFIGURED: dict[tuple[str, bytes, Path], StudySettings] = {}
 
 
 def measure(
@@ -38,25 +44,54 @@ def measure(
     if is_plain and picture and region and not picture.is_colour:
         measurement = _radiomics(picture, region, preset or "standard")
     else:
-        from lesionlab.study.configure import configure
         from lesionlab.study.planning import measure_alone
 
-        options = {"preset": preset, "settings": settings, "features": features, "modality": modality}
-        measurement = measure_alone(picture, region, configure(options).features)
+        measurement = measure_alone(
+            picture, region, configured(preset, settings, features, modality).features
+        )
     series = pd.Series(measurement.values, index=_index(measurement.names), copy=False)
     read = (finding for source in (picture, region) if source for finding in source.findings)
     series.attrs["findings"] = (*read, *measurement.findings)
     return series
 
 
+def configured(
+    preset: str | None,
+    settings: str | Path | Mapping[str, Any] | None,
+    features: str | Sequence[str] | None = None,
+    modality: str | None = None,
+    spacing: str | float | Sequence[float] | None = None,
+) -> StudySettings:
+    """Checking settings takes longer than measuring a small lesion, so those seen lately are kept."""
+    options = {
+        "preset": preset,
+        "settings": settings,
+        "features": features,
+        "modality": modality,
+        "spacing": spacing,
+    }
+    content = (
+        Path(settings).read_bytes() if isinstance(settings, str | Path) and _is_small_file(settings) else b""
+    )
+    key = repr(options), content, Path.cwd()
+    if key not in _CONFIGURED:
+        from lesionlab.study.configure import configure
+
+        if len(_CONFIGURED) > _SETTINGS_KEPT:
+            _CONFIGURED.clear()
+        _CONFIGURED[key] = configure(options)
+    return _CONFIGURED[key]
+
+
+def _is_small_file(path: str | Path) -> bool:
+    return Path(path).is_file() and Path(path).stat().st_size <= 4 << 20
+
+
 def _radiomics(image: Image, mask: Mask, preset: str) -> Measurement:
     """The common call, without the imports and checks that a whole study's settings need."""
     from lesionlab.features.radiomics.engine import measure_radiomics
-    from lesionlab.features.radiomics.plan import resolve
 
-    settings, notes = resolve(radiomics_preset(preset.lower()), [(image, mask)])
-    measurement = measure_radiomics(image, mask, settings)
-    return Measurement(measurement.names, measurement.values, (*notes, *measurement.findings))
+    return measure_radiomics(image, mask, radiomics_preset(preset.lower()))
 
 
 @lru_cache(maxsize=16)

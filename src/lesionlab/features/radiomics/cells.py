@@ -52,20 +52,20 @@ def drain_pool(pool: np.ndarray, pooled: np.ndarray, used: int, keys: np.ndarray
 
 
 @kernel
-def _average(rows: np.ndarray, means: np.ndarray) -> None:
+def _average(rows: np.ndarray, features: np.ndarray, means: np.ndarray) -> None:
     for group in range(rows.shape[0]):
-        for feature in range(rows.shape[2]):
+        for column in range(len(features)):
             total, count = 0.0, 0
             for row in range(rows.shape[1]):
-                value = rows[group, row, feature]
+                value = rows[group, row, at(features[column])]
                 if value == value:
                     total += value
                     count += 1
-            means[group, feature] = total / count
+            means[group, column] = total / count
 
 
-def average_defined(rows: np.ndarray) -> np.ndarray:
-    """The mean over axis 1 of what is not NaN."""
-    means = np.empty((rows.shape[0], rows.shape[2]))
-    _average(rows, means)
+def average_defined(rows: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """From [group, row, feature], each group's mean of those `features`, leaving out NaN."""
+    means = np.empty((rows.shape[0], len(features)))
+    _average(rows, features, means)
     return means

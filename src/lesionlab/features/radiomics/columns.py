@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+import numpy as np
 
 from lesionlab.core.errors import InputError
 from lesionlab.features.radiomics.catalogue import (
@@ -14,6 +16,7 @@ from lesionlab.features.radiomics.catalogue import (
     UNFILTERED_FAMILIES,
     Feature,
     features_of,
+    names_of,
 )
 from lesionlab.features.radiomics.rim import SURFACE_NAMES, rim_names
 from lesionlab.features.radiomics.settings import RadiomicsSettings
@@ -29,6 +32,14 @@ class Block:
     features: tuple[str, ...]
     labels: tuple[str, ...]
 
+    def pick(self, by_name: Mapping[str, float]) -> list[float]:
+        return [by_name[name] for name in self.features]
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where the features stand in the family's catalogue."""
+        return np.array([names_of(self.family).index(name) for name in self.features], np.int64)
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -41,7 +52,7 @@ class Columns:
 
 @lru_cache(maxsize=32)
 def columns_for(settings: RadiomicsSettings) -> Columns:
-    blocks = [block for family in dict.fromkeys(settings.families) for block in _blocks(family, settings)]
+    blocks = [block for family in _families(settings) for block in _blocks(family, settings)]
     unfiltered = tuple(block for block in blocks if block.family in UNFILTERED_FAMILIES)
     per_image = tuple(block for block in blocks if block.family not in UNFILTERED_FAMILIES)
     names = [
@@ -60,7 +71,8 @@ def columns_for(settings: RadiomicsSettings) -> Columns:
 
 
 def filter_dimensions(image_filter: BaseFilter, settings: RadiomicsSettings) -> int:
-    return 2 if image_filter.by_slice or settings.region.startswith("largest") else 3
+    in_pictures = settings.pyradiomics is not None and settings.pyradiomics.dimensions == 2
+    return 2 if image_filter.by_slice or in_pictures or settings.region.startswith("largest") else 3
 
 
 def image_names(settings: RadiomicsSettings) -> list[str]:
@@ -75,6 +87,16 @@ def prefix(image: str, settings: RadiomicsSettings) -> str:
     return image and image.replace("-", "_").lower() + "_"
 
 
+def _families(settings: RadiomicsSettings) -> list[str]:
+    """PyRadiomics has no 3D shape for pictures, and 2D shape for volumes only when it works by slice."""
+    left_out = ""
+    if settings.pyradiomics and settings.pyradiomics.dimensions == 2:
+        left_out = "shape"
+    elif settings.pyradiomics and settings.texture.aggregations[0].startswith("3d"):
+        left_out = "shape2d"
+    return [family for family in dict.fromkeys(settings.families) if family != left_out]
+
+
 def _blocks(family: str, settings: RadiomicsSettings) -> Iterator[Block]:
     features = _chosen(family, settings)
     aggregations = _aggregations(family, settings)
@@ -85,12 +107,14 @@ def _blocks(family: str, settings: RadiomicsSettings) -> Iterator[Block]:
 
 def _chosen(family: str, settings: RadiomicsSettings) -> list[Feature]:
     features = features_of(family)
-    if named := [feature for feature in features if feature.key in settings.features]:
+    by_key = {feature.key: feature for feature in features}
+    if named := [by_key[key] for key in dict.fromkeys(settings.features) if key in by_key]:
         return named
     if settings.naming == "ibsi":
         return [feature for feature in features if feature.ibsi_tag] or list(features)
     if settings.naming == "pyradiomics":
-        return [feature for feature in features if feature.pyradiomics_by_default] or list(features)
+        theirs = [feature for feature in features if feature.pyradiomics_by_default]
+        return sorted(theirs, key=lambda feature: f"{feature.pyradiomics_name}Feature") or list(features)
     return [feature for feature in features if feature.by_default]
 
 

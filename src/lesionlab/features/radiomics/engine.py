@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -46,9 +46,8 @@ def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> 
             continue
         sample = Sample(data[box], layout, settings, image_filter)
         for block in columns.per_image:
-            values += _pick(
-                peak_features(data, box, scene) if block.family == "local" else sample.measure(block), block
-            )
+            is_local = block.family == "local"
+            values += block.pick(peak_features(data, box, scene)) if is_local else sample.measure(block)
         if image_filter is None:
             is_even = sample.is_even
             findings += _few_levels(sample)
@@ -90,7 +89,9 @@ def warm_up(settings: RadiomicsSettings) -> None:
     grid = Grid.regular((5, 6, 7), (1.0, 1.0, 1.0))
     region = framed(np.ones((3, 4, 5), bool))
     plain = RadiomicsSettings(families=settings.families, rim=settings.rim)
-    measure_radiomics(Image(np.arange(region.size).reshape(grid.shape), grid), Mask(region, grid), plain)
+    for dtype in (np.float32, np.float64):
+        image = Image(np.arange(region.size, dtype=dtype).reshape(grid.shape), grid)
+        measure_radiomics(image, Mask(region, grid), plain)
 
 
 def _shape_values(layout: Layout, blocks: Sequence[Block], settings: RadiomicsSettings) -> list[float]:
@@ -103,9 +104,9 @@ def _shape_values(layout: Layout, blocks: Sequence[Block], settings: RadiomicsSe
     values = []
     for block in blocks:
         if block.family == "shape":
-            values += _pick(shape_features(mesh, scene.spacing, as_pyradiomics), block)
+            values += block.pick(shape_features(mesh, scene.spacing, as_pyradiomics))
         elif block.family == "morphology":
-            values += _pick(morphology_features(mesh, scene), block)
+            values += block.pick(morphology_features(mesh, scene))
         else:
             values += _flat_shape_values(region, scene, block, as_pyradiomics)
     return values
@@ -117,11 +118,7 @@ def _flat_shape_values(region: np.ndarray, scene: Scene, block: Block, as_pyradi
     order = sorted(range(3), key=lambda axis: axis != scene.slice_axis)
     spacing = tuple(scene.spacing[axis] for axis in order)
     mesh = build_mesh(np.ascontiguousarray(region.transpose(order)), spacing, as_pyradiomics)
-    return _pick(flat_shape_features(mesh, spacing, as_pyradiomics), block)
-
-
-def _pick(features: Mapping[str, float], block: Block) -> list[float]:
-    return [features[name] for name in block.features]
+    return block.pick(flat_shape_features(mesh, spacing, as_pyradiomics))
 
 
 def _few_levels(sample: Sample) -> list[Finding]:

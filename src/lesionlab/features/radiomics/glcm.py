@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -13,8 +14,23 @@ from lesionlab.features.radiomics.lattice import Lattice
 from lesionlab.imaging.kernels import at, kernel, step
 
 FORMULAS = 25
-# Rows of the scratch array: the distributions of i, of j, of i + j and of |i - j|.
-_FIRST, _SECOND, _SUM, _DIFFERENCE = range(4)
+
+# Each feature reads some of: the matrix itself, and the distributions of i and j, of i + j, and of |i - j|.
+# A map of one feature saves most of its time by building only those.
+_JOINT, _MARGINAL, _SUM, _DIFFERENCE = 1, 2, 4, 8
+_READS = {
+    **dict.fromkeys(("maximum_probability", "joint_entropy", "joint_energy"), _JOINT),
+    **dict.fromkeys(("joint_average", "sum_squares"), _MARGINAL),
+    **dict.fromkeys(("sum_average", "sum_variance", "sum_entropy"), _SUM),
+    **dict.fromkeys(("cluster_tendency", "cluster_shade", "cluster_prominence"), _SUM),
+    **dict.fromkeys(("difference_average", "difference_variance", "difference_entropy"), _DIFFERENCE),
+    **dict.fromkeys(
+        ("contrast", "dissimilarity", "id", "idn", "idm", "idmn", "inverse_variance"), _DIFFERENCE
+    ),
+    **dict.fromkeys(("correlation", "autocorrelation"), _MARGINAL | _SUM),
+    **dict.fromkeys(("imc1", "imc2"), _MARGINAL | _JOINT),
+    "mcc": 0,
+}
 
 
 def cooccurrence_features(
@@ -23,10 +39,12 @@ def cooccurrence_features(
     merge_weights: np.ndarray | None,
     symmetric: bool,
     flat_value: float,
+    wanted: tuple[str, ...],
 ) -> np.ndarray:
     """[part, matrix, feature], with one matrix for each offset unless they are merged.
 
-    Where a matrix holds one grey level, correlation is `flat_value`, and IMC 1 is 0 unless that is NaN.
+    Features that are not `wanted` may be left NaN. Where a matrix holds one grey level, correlation is
+    `flat_value`, and IMC 1 is 0 unless that is NaN.
     """
     rows, shift = lattice.top_level + 1, lattice.top_level.bit_length()
     merging = merge_weights is not None
@@ -40,16 +58,22 @@ def cooccurrence_features(
         np.empty(0) if merge_weights is None else merge_weights,
         symmetric,
         flat_value,
+        _reads(wanted),
         shift,
         np.zeros(rows << shift, np.uint32),
         np.zeros(rows << shift if merging else 0),
-        np.empty((2, capacity), np.uint32),
+        np.empty((4, capacity), np.uint32),
         np.empty(capacity),
-        np.zeros((4, 2 * rows)),
+        np.zeros(2 * rows),
         _closeness(lattice.top_level),
         features,
     )
     return features
+
+
+@lru_cache(maxsize=16)
+def _reads(wanted: tuple[str, ...]) -> int:
+    return reduce(operator.or_, (_READS[name] for name in wanted))
 
 
 @lru_cache(maxsize=16)
@@ -70,21 +94,29 @@ def _features_by_part(
     weights: np.ndarray,
     symmetric: bool,
     flat_value: float,
+    reads: int,
     shift: int,
     table: np.ndarray,
     pool: np.ndarray,
-    key_lists: np.ndarray,
+    lists: np.ndarray,
     counts: np.ndarray,
-    margins: np.ndarray,
+    histogram: np.ndarray,
     closeness: np.ndarray,
     features: np.ndarray,
 ) -> None:
-    keys, pooled = key_lists[0], key_lists[1]
+    keys, pooled, firsts, seconds = lists[0], lists[1], lists[2], lists[3]
     for part in range(len(bounds) - 1):
         voxels = positions[bounds[part] : bounds[part + 1]]
         used = np.int64(0)
         for direction in range(len(offsets)):
-            cells = _count_pairs(levels, voxels, offsets[direction], symmetric, shift, table, keys, counts)
+            if len(voxels) > len(table) // 2:
+                cells = _count_many_pairs(
+                    levels, voxels, offsets[direction], symmetric, shift, table, keys, counts
+                )
+            else:
+                cells = _count_few_pairs(
+                    levels, voxels, offsets[direction], symmetric, shift, table, keys, counts
+                )
             matrix = direction
             if len(weights):
                 used = add_to_pool(keys, counts, cells, weights[direction], pool, pooled, used)
@@ -93,12 +125,12 @@ def _features_by_part(
                 drain_pool(pool, pooled, used, keys, counts)
                 cells, matrix = used, 0
             if cells:
-                out = features[part, matrix]
-                _formulas(keys, counts, cells, shift, symmetric, flat_value, margins, closeness, out)
+                listed, out = (keys[:cells], counts, shift), features[part, matrix]
+                _formulas(listed, symmetric, flat_value, reads, firsts, seconds, histogram, closeness, out)
 
 
 @step
-def _count_pairs(
+def _count_few_pairs(
     levels: np.ndarray,
     voxels: np.ndarray,
     offset: int,
@@ -108,111 +140,177 @@ def _count_pairs(
     keys: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """List the matrix's cells. A symmetric one keeps its upper triangle."""
-    touched = 0
+    """List cells as they are first met. A symmetric matrix keeps its upper triangle. Level 0 is never read."""
+    cells = 0
     for voxel in range(len(voxels)):
         position = voxels[at(voxel)]
         own, other = np.int64(levels[position]), np.int64(levels[at(position + offset)])
         key = at(min(own, other) << shift | max(own, other) if symmetric else own << shift | other)
-        keys[at(touched)] = key
-        touched += table[key] == 0
-        table[key] += 1
-    cells = 0
-    for cell in range(touched):
-        key = keys[at(cell)]
-        keys[at(cells)], counts[at(cells)] = key, table[key]
-        table[key] = 0
-        cells += (np.int64(key) >> shift != 0) & (np.int64(key) & ((1 << shift) - 1) != 0)
+        keys[at(cells)] = key
+        cells += (table[key] == 0) & (other != 0)
+        table[key] += other != 0
+    for cell in range(cells):
+        counts[at(cell)] = table[keys[at(cell)]]
+        table[keys[at(cell)]] = 0
+    return cells
+
+
+@step
+def _count_many_pairs(
+    levels: np.ndarray,
+    voxels: np.ndarray,
+    offset: int,
+    symmetric: bool,
+    shift: int,
+    table: np.ndarray,
+    keys: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """The same, where the voxels outnumber the cells: count with the least work, then search the table."""
+    for voxel in range(len(voxels)):
+        position = voxels[at(voxel)]
+        table[at(np.int64(levels[position]) << shift | np.int64(levels[at(position + offset)]))] += 1
+    cells, rows = 0, len(table) >> shift
+    for i in range(1, rows):
+        table[at(i << shift)] = 0
+        for j in range(i if symmetric else 1, rows):
+            key = at(i << shift | j)
+            count, table[key] = table[key], 0
+            if symmetric:
+                mirrored = at(j << shift | i)
+                count, table[mirrored] = count + table[mirrored], 0
+            keys[at(cells)], counts[at(cells)] = key, count
+            cells += count != 0
     return cells
 
 
 @step
 def _formulas(
-    keys: np.ndarray,
-    counts: np.ndarray,
-    cells: int,
-    shift: int,
+    listed: tuple[np.ndarray, np.ndarray, int],
     symmetric: bool,
     flat_value: float,
-    margins: np.ndarray,
+    reads: int,
+    values: np.ndarray,
+    more_values: np.ndarray,
+    histogram: np.ndarray,
     closeness: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    pairs = largest = squares = joint_information = 0.0
-    low, high = 1 << shift, 0
-    for cell in range(cells):
-        key, count = np.int64(keys[at(cell)]), counts[at(cell)]
-        i, j = key >> shift, key & ((1 << shift) - 1)
-        low, high = min(low, i, j), max(high, i, j)
-        margins[_FIRST, at(i)] += count
-        margins[_SECOND, at(j)] += count
-        margins[_SUM, at(i + j)] += count
-        margins[_DIFFERENCE, at(abs(i - j))] += count
+    keys, counts, shift = listed
+    values, more_values, no_values = values[: len(keys)], more_values[: len(keys)], values[:0]
+    one = np.int64(1)
+    joint_entropy = sum_variance = math.nan
+    if reads & _JOINT:
+        largest, joint_entropy, energy = _describe_joint(keys, counts, shift, symmetric)
+        out[0], out[3], out[10] = largest, joint_entropy, energy
+    if reads & _DIFFERENCE:
+        pairs, total = _project(listed, one, -one, values, histogram)
+        inverse = inverse_normalised = moment = moment_normalised = inverse_variance = 0.0
+        is_dense = len(values) > len(closeness)
+        for n in range(len(closeness) if is_dense else len(values)):
+            count = histogram[at(n)] if is_dense else counts[at(n)]
+            weights = closeness[at(n if is_dense else np.int64(values[at(n)]))]
+            inverse += count * weights[0]
+            inverse_normalised += count * weights[1]
+            moment += count * weights[2]
+            moment_normalised += count * weights[3]
+            inverse_variance += count * weights[4]
+        mean, variance, _, _, entropy = _describe(values, no_values, histogram, pairs, total)
+        out[4], out[5], out[6], out[11], out[12] = mean, variance, entropy, variance + mean * mean, mean
+        out[13], out[14], out[15] = inverse / pairs, inverse_normalised / pairs, moment / pairs
+        out[16], out[17] = moment_normalised / pairs, inverse_variance / pairs
+    if reads & _SUM:
+        pairs, total = _project(listed, one, one, values, histogram)
+        mean, sum_variance, shade, prominence, entropy = _describe(values, no_values, histogram, pairs, total)
+        out[7], out[8], out[9] = mean, sum_variance, entropy
+        out[20], out[21], out[22] = sum_variance, shade, prominence
+    if reads & _MARGINAL:
+        pairs, total = _project(listed, one, one - one, values, histogram)
+        if symmetric:
+            total += _project(listed, one - one, one, more_values, histogram)[1]
+            mean_i, variance_i, _, _, entropy_i = _describe(values, more_values, histogram, 2 * pairs, total)
+            mean_j, variance_j, entropy_j = mean_i, variance_i, entropy_i
+        else:
+            mean_i, variance_i, _, _, entropy_i = _describe(values, no_values, histogram, pairs, total)
+            total = _project(listed, one - one, one, values, histogram)[1]
+            mean_j, variance_j, _, _, entropy_j = _describe(values, no_values, histogram, pairs, total)
+        out[1], out[2] = mean_i, variance_i
+        covariance, spread = (sum_variance - variance_i - variance_j) / 2, math.sqrt(variance_i * variance_j)
+        out[18] = covariance / spread if spread > 1e-12 else flat_value
+        out[19] = covariance + mean_i * mean_j
+        if reads & _JOINT:
+            shared, larger_entropy = (
+                max(entropy_i + entropy_j - joint_entropy, 0.0),
+                max(entropy_i, entropy_j),
+            )
+            out[23] = -shared / larger_entropy if larger_entropy > 1e-12 else flat_value * 0
+            out[24] = math.sqrt(1 - math.exp(-2 * shared))
+
+
+@step
+def _describe_joint(
+    keys: np.ndarray, counts: np.ndarray, shift: int, symmetric: bool
+) -> tuple[float, float, float]:
+    """The largest probability, the entropy and the energy."""
+    total = largest = squares = parts = 0.0
+    for cell in range(len(keys)):
+        key = np.int64(keys[at(cell)])
+        is_diagonal = key >> shift == key & ((1 << shift) - 1)
         # In a symmetric matrix a pair counts twice: in two cells, or in one on the diagonal.
-        entry, copies = count * (1 + (symmetric & (i == j))), 1 + (symmetric & (i != j))
-        pairs += count
+        entry, copies = (
+            counts[at(cell)] * (1 + (symmetric & is_diagonal)),
+            1 + (symmetric & (not is_diagonal)),
+        )
+        total += copies * entry
         largest = max(largest, entry)
         squares += copies * entry * entry
-        joint_information += copies * information(entry)
-    total = pairs * (1 + symmetric)
-    joint_entropy = (information(total) - joint_information) / total
+        parts += copies * information(entry)
+    return largest / total, (information(total) - parts) / total, squares / (total * total)
 
-    if symmetric:
-        for level in range(low, high + 1):
-            margins[_FIRST, at(level)] += margins[_SECOND, at(level)]
-            margins[_SECOND, at(level)] = 0
-    mean_i, variance_i, _, _, entropy_i = _describe(margins[_FIRST], low, high, total)
-    mean_j, variance_j, entropy_j = mean_i, variance_i, entropy_i
-    if not symmetric:
-        mean_j, variance_j, _, _, entropy_j = _describe(margins[_SECOND], low, high, total)
-    inverse = inverse_normalised = moment = moment_normalised = inverse_variance = 0.0
-    for gap in range(high - low + 1):
-        count, weights = margins[_DIFFERENCE, at(gap)], closeness[at(gap)]
-        inverse += count * weights[0]
-        inverse_normalised += count * weights[1]
-        moment += count * weights[2]
-        moment_normalised += count * weights[3]
-        inverse_variance += count * weights[4]
-    sum_mean, sum_variance, shade, prominence, sum_entropy = _describe(
-        margins[_SUM], 2 * low, 2 * high, pairs
-    )
-    gap_mean, gap_variance, _, _, gap_entropy = _describe(margins[_DIFFERENCE], low - low, high - low, pairs)
 
-    covariance = (sum_variance - variance_i - variance_j) / 2
-    spread = math.sqrt(variance_i * variance_j)
-    shared_information = max(entropy_i + entropy_j - joint_entropy, 0.0)
-    larger_entropy = max(entropy_i, entropy_j)
-    out[0], out[1], out[2], out[3] = largest / total, mean_i, variance_i, joint_entropy
-    out[4], out[5], out[6] = gap_mean, gap_variance, gap_entropy
-    out[7], out[8], out[9] = sum_mean, sum_variance, sum_entropy
-    out[10], out[11], out[12] = squares / (total * total), gap_variance + gap_mean * gap_mean, gap_mean
-    out[13], out[14] = inverse / pairs, inverse_normalised / pairs
-    out[15], out[16], out[17] = moment / pairs, moment_normalised / pairs, inverse_variance / pairs
-    out[18] = covariance / spread if spread > 1e-12 else flat_value
-    out[19] = covariance + mean_i * mean_j
-    out[20], out[21], out[22] = sum_variance, shade, prominence
-    out[23] = -shared_information / larger_entropy if larger_entropy > 1e-12 else flat_value * 0
-    out[24] = math.sqrt(1 - math.exp(-2 * shared_information))
+@step
+def _project(
+    listed: tuple[np.ndarray, np.ndarray, int],
+    of_i: int,
+    of_j: int,
+    values: np.ndarray,
+    histogram: np.ndarray,
+) -> tuple[float, float]:
+    """Add each cell's |of_i * i + of_j * j| to `histogram`. Gives the count of pairs and the sum of values."""
+    keys, counts, shift = listed
+    pairs = total = 0.0
+    for cell in range(len(keys)):
+        key, count = np.int64(keys[at(cell)]), counts[at(cell)]
+        value = abs(of_i * (key >> shift) + of_j * (key & ((1 << shift) - 1)))
+        values[at(cell)] = value
+        histogram[at(value)] += count
+        pairs += count
+        total += count * value
+    return pairs, total
 
 
 @step
 def _describe(
-    counts: np.ndarray, low: int, high: int, total: float
+    values: np.ndarray, more_values: np.ndarray, histogram: np.ndarray, size: float, total: float
 ) -> tuple[float, float, float, float, float]:
-    """The mean, second to fourth central moments and entropy of a distribution, which is then cleared."""
-    mean = second = third = fourth = parts = 0.0
-    for value in range(low, high + 1):
-        mean += value * counts[at(value)]
-    mean /= total
-    for value in range(low, high + 1):
-        count, deviation = counts[at(value)], value - mean
-        counts[at(value)] = 0
+    """The mean, second to fourth central moments and entropy of `histogram`, which is cleared as it is read.
+
+    The two lists name its occupied bins, perhaps several times each.
+    """
+    mean, listed = total / size, len(values) + len(more_values)
+    second = third = fourth = parts = 0.0
+    for n in range(min(listed, len(histogram))):
+        value = n
+        if listed < len(histogram):
+            value = np.int64(values[at(n)] if n < len(values) else more_values[at(n - len(values))])
+        count, deviation = histogram[at(value)], value - mean
+        histogram[at(value)] = 0
         square = deviation * deviation
         second += count * square
         third += count * square * deviation
         fourth += count * square * square
         parts += information(count)
-    return mean, second / total, third / total, fourth / total, (information(total) - parts) / total
+    return mean, second / size, third / size, fourth / size, (information(size) - parts) / size
 
 
 def maximal_correlation(

@@ -44,7 +44,8 @@ def describe(ordered: np.ndarray, levels: np.ndarray | None = None) -> dict[str,
 def _percentile(ordered: np.ndarray, share: float) -> float:
     place = share * (len(ordered) - 1)
     below = int(place)
-    return ordered[below] + (place - below) * (ordered[min(below + 1, len(ordered) - 1)] - ordered[below])
+    low, high = np.float64(ordered[below]), np.float64(ordered[min(below + 1, len(ordered) - 1)])
+    return low + (place - below) * (high - low)
 
 
 @kernel
@@ -63,12 +64,12 @@ def _statistics(
             all_levels[bounds[part] : bounds[part + 1]],
         )
         size, out = len(values), features[part]
-        lowest, highest = values[0], values[size - 1]
+        lowest, highest = np.float64(values[0]), np.float64(values[size - 1])
         p10, p25, median = _percentile(values, 0.1), _percentile(values, 0.25), _percentile(values, 0.5)
         p75, p90 = _percentile(values, 0.75), _percentile(values, 0.9)
         total = central_total = central_size = 0.0
         for n in range(size):
-            value = values[at(n)]
+            value = np.float64(values[at(n)])
             is_central = (value >= p10) & (value <= p90)
             total += value
             central_total += value if is_central else 0.0
@@ -76,7 +77,7 @@ def _statistics(
         mean, central_mean = total / size if highest > lowest else lowest, central_total / central_size
         second = third = fourth = from_mean = from_central_mean = from_median = energy = 0.0
         for n in range(size):
-            value = values[at(n)]
+            value = np.float64(values[at(n)])
             deviation = value - mean
             square = deviation * deviation
             second += square

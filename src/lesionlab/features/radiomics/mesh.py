@@ -64,7 +64,8 @@ def build_mesh(region: np.ndarray, spacing: tuple[float, ...], as_pyradiomics: b
 def _triangles(as_pyradiomics: bool) -> tuple[np.ndarray, np.ndarray]:
     """Lorensen's triangles [triangle, corner, axis] and their patterns. Bit 4z + 2y + x is that voxel's.
 
-    PyRadiomics keeps half of the table, and turns the surface of the opposite pattern inside out for the rest.
+    Meshing the outside joins voxels that meet along an edge. PyRadiomics keeps half of the table, and turns
+    the surface of the opposite pattern inside out for the rest.
     """
     from skimage.measure import marching_cubes
 
@@ -80,7 +81,7 @@ def _triangles(as_pyradiomics: bool) -> tuple[np.ndarray, np.ndarray]:
         kept = patterns & 64 == 0
         triangles, patterns = triangles[kept], patterns[kept]
         return np.concatenate([triangles, triangles[:, ::-1]]), np.concatenate([patterns, 255 - patterns])
-    return triangles, patterns
+    return triangles, 255 - patterns
 
 
 @lru_cache(maxsize=32)
@@ -235,10 +236,15 @@ def _longest_chord(points: np.ndarray, count: int) -> float:
     longest = 0.0
     z, y, x = points[0], points[1], points[2]
     for first in range(count):
+        i, is_beaten = at(first), False
+        # A maximum cannot use vector instructions, and this test can. Few points pass it.
         for second in range(first):
-            i, j = at(first), at(second)
-            longest = max(
-                longest,
-                (z[i] - z[j]) * (z[i] - z[j]) + (y[i] - y[j]) * (y[i] - y[j]) + (x[i] - x[j]) * (x[i] - x[j]),
-            )
+            is_beaten |= _squared_distance(z, y, x, i, at(second)) > longest
+        for second in range(first * is_beaten):
+            longest = max(longest, _squared_distance(z, y, x, i, at(second)))
     return longest
+
+
+@step
+def _squared_distance(z: np.ndarray, y: np.ndarray, x: np.ndarray, i: int, j: int) -> float:
+    return (z[i] - z[j]) * (z[i] - z[j]) + (y[i] - y[j]) * (y[i] - y[j]) + (x[i] - x[j]) * (x[i] - x[j])

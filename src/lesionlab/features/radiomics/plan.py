@@ -42,6 +42,7 @@ class _Glance:
 
     modality: Modality
     evidence: str
+    is_picture: bool
     flat: bool
     spacing: tuple[float, float] | None
 
@@ -52,6 +53,7 @@ def needs_samples(settings: RadiomicsSettings) -> bool:
         settings.resampling.spacing,
         settings.texture.aggregations,
         settings.normalisation.method,
+        settings.pyradiomics and settings.pyradiomics.dimensions,
     )
 
 
@@ -69,6 +71,11 @@ def resolve(
     if settings.normalisation.method == "auto":
         findings += _choose_normalisation(settings, glances, changes)
     findings += _choose_geometry(settings, glances, changes)
+    if settings.pyradiomics and settings.pyradiomics.dimensions == "auto":
+        dimensions = 2 if all(glance.is_picture for glance in glances) else 3
+        changes["pyradiomics"] = settings.pyradiomics.model_copy(update={"dimensions": dimensions})
+        problem = "Features follow PyRadiomics' conventions. Its diagnostics_ columns are not written."
+        findings.append(Finding("note", "pyradiomics", problem))
     return settings.model_copy(update=changes), tuple(findings)
 
 
@@ -138,7 +145,7 @@ def _glance(image: Image, mask: Mask, sequence: str) -> _Glance:
     across = acquisition_axis(grid) if drawn is None else drawn
     in_plane = max(side for axis, side in enumerate(grid.spacing) if axis != across)
     spacing = (in_plane, grid.spacing[across]) if grid.unit == "mm" else None
-    return _Glance(*_modality(image, sequence), drawn is not None, spacing)
+    return _Glance(*_modality(image, sequence), grid.shape[0] == 1, drawn is not None, spacing)
 
 
 def _modality(image: Image, sequence: str) -> tuple[Modality, str]:

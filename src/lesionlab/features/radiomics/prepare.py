@@ -58,7 +58,7 @@ def prepare(image: Image, mask: Mask, settings: RadiomicsSettings, margin: int =
         draft.data = luminance(draft.data)
     if settings.bias_correction:
         draft.data = itk.correct_bias(draft.data, draft.spacing)
-    _count_gaps(draft)
+    as_drawn = draft.data[draft.box], draft.mask[draft.box]
     depth = _depth_in_body(draft, settings) if settings.measures_surface else []
     if settings.pyradiomics:
         _prepare_as_pyradiomics(draft, settings)
@@ -67,6 +67,8 @@ def prepare(image: Image, mask: Mask, settings: RadiomicsSettings, margin: int =
         _crop_and_resample(draft, image.grid, settings, margin)
         if settings.normalisation.method != "none":
             draft.data = _scaled((draft.data.astype(np.float64) - centre) / spread, settings)
+    if draft.gaps is not None:
+        _count_gaps(draft, *as_drawn)
     region = draft.mask[draft.box]
     measured = region if draft.gaps is None else region & ~draft.gaps[draft.box]
     measured = _resegment(draft.data[draft.box], measured, settings.resegmentation)
@@ -122,11 +124,8 @@ def _arrange(image: Image, mask: Mask, settings: RadiomicsSettings) -> _Draft:
     return draft
 
 
-def _count_gaps(draft: _Draft) -> None:
-    if draft.data.dtype.kind != "f" or np.isfinite(draft.data[draft.box]).all():
-        return
-    region = draft.mask[draft.box]
-    missing, voxels = np.count_nonzero(region & ~np.isfinite(draft.data[draft.box])), np.count_nonzero(region)
+def _count_gaps(draft: _Draft, image: np.ndarray, region: np.ndarray) -> None:
+    missing, voxels = np.count_nonzero(region & ~np.isfinite(image)), np.count_nonzero(region)
     if missing == voxels:
         raise InputError(
             "No voxel in the mask has a value: they are all NaN.",

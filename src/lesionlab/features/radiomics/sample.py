@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from lesionlab.features.radiomics import intensity
-from lesionlab.features.radiomics.catalogue import names_of
 from lesionlab.features.radiomics.columns import Block
 from lesionlab.features.radiomics.lattice import Lattice, Steps
 from lesionlab.features.radiomics.scene import Scene
@@ -26,8 +25,8 @@ _ROUNDING_NOISE = 1e-12
 class Layout:
     """Where the measured voxels lie. The original image and every filtered one share it."""
 
-    def __init__(self, scene: Scene, settings: RadiomicsSettings) -> None:
-        self.scene, self.margin = scene, max(settings.texture.distances)
+    def __init__(self, scene: Scene, settings: RadiomicsSettings, margin: int = 1) -> None:
+        self.scene, self.margin = scene, max(margin, *settings.texture.distances)
         self.voxels = framed(scene.measured, self.margin)
         self.positions = np.flatnonzero(self.voxels).astype(np.uint32)
         self.bounds = np.array([0, len(self.positions)], np.int64)
@@ -64,10 +63,9 @@ class Sample:
         self._layout, self._settings = layout, settings
         self._textures: dict[str, Textures] = {}
         values = image[layout.scene.measured]
-        # Sorting is quickest for 32-bit floats, which hold small integers exactly.
-        ordered = values.astype(np.result_type(values.dtype, np.float32))
-        ordered.sort()
-        self.values, self.ordered = np.asarray(values, np.float64), np.asarray(ordered, np.float64)
+        # 32-bit floats hold small integers exactly, and are the quickest type to sort.
+        self.values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+        self.ordered = ordered = np.sort(self.values)
         lowest, highest = float(ordered[0]), float(ordered[-1])
         noise = _ROUNDING_NOISE * (layout.magnitude if image_filter else abs(highest))
         if 0 < highest - lowest <= noise:
@@ -84,6 +82,10 @@ class Sample:
         self._edges = None
         if settings.pyradiomics:
             self._edges = _pyradiomics_edges(self.binning, self.bins, lowest, highest, values.dtype)
+
+    def textures(self, lattice: Lattice, fixed_axis: int | None, depths: np.ndarray | None) -> Textures:
+        keep_steps = self._layout.run_steps if self._settings.pyradiomics else None
+        return Textures(lattice, fixed_axis, self._layout.scene.spacing, self._settings, depths, keep_steps)
 
     def levels_of(self, values: np.ndarray) -> np.ndarray:
         if self._edges is not None:
@@ -105,24 +107,17 @@ class Sample:
             levels, layout.voxels.shape, layout.positions, layout.bounds, int(self.ordered_levels[-1])
         )
 
-    def measure(self, block: Block) -> dict[str, float]:
+    def measure(self, block: Block) -> list[float]:
         if block.family == "firstorder":
-            return dict(
-                zip(
-                    names_of("firstorder"),
-                    self.first_order(self.ordered, self.ordered_levels)[0].tolist(),
-                    strict=True,
-                )
-            )
+            return self.first_order(self.ordered, self.ordered_levels)[0, block.places].tolist()
         if block.family == "histogram":
             levels = self.ordered_levels
             statistics = intensity.describe(levels.astype(np.float64), levels)
-            return statistics | intensity.histogram_shape(levels, self.bins.count)
+            return block.pick(statistics | intensity.histogram_shape(levels, self.bins.count))
         if block.family == "ivh":
-            return intensity.volume_histogram(self.ordered, self._settings.ivh_binning, self._low, self._high)
-        space, _, merged = block.aggregation.partition("_")
-        averages = self._textures_in(space).averages(block.family, bool(merged), block.features)
-        return dict(zip(names_of(block.family), averages, strict=False))
+            binning = self._settings.ivh_binning
+            return block.pick(intensity.volume_histogram(self.ordered, binning, self._low, self._high))
+        return self._textures_in(block.aggregation.removesuffix("_merged")).averages(block)
 
     def first_order(
         self, ordered: np.ndarray, levels: np.ndarray, bounds: np.ndarray | None = None
@@ -136,16 +131,10 @@ class Sample:
 
     def _textures_in(self, space: str) -> Textures:
         if space not in self._textures:
-            layout, scene, settings = self._layout, self._layout.scene, self._settings
-            fixed_axis = None if space == "3d" and not scene.flat else scene.slice_axis
-            self._textures[space] = Textures(
-                self.lattice.by_slice() if space == "2d" else self.lattice,
-                fixed_axis,
-                scene.spacing,
-                settings,
-                layout.depths(fixed_axis) if "gldzm" in settings.families else None,
-                layout.run_steps if settings.pyradiomics else None,
-            )
+            fixed_axis = self._layout.scene.fixed_axis(space)
+            depths = self._layout.depths(fixed_axis) if "gldzm" in self._settings.families else None
+            lattice = self.lattice.by_slice() if space == "2d" else self.lattice
+            self._textures[space] = self.textures(lattice, fixed_axis, depths)
         return self._textures[space]
 
 
@@ -165,7 +154,7 @@ def _pyradiomics_edges(
 @kernel
 def _discretise(values: np.ndarray, start: float, per_unit: float, count: int, levels: np.ndarray) -> None:
     for n in range(len(values)):
-        steps = (values[at(n)] - start) * per_unit + EDGE_SLACK
+        steps = (np.float64(values[at(n)]) - start) * per_unit + EDGE_SLACK
         levels[at(n)] = np.int32(min(max(steps, 0.0), count - 1.0)) + 1
 
 

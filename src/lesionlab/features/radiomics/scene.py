@@ -32,3 +32,7 @@ class Scene:
     flat: bool
     depth_in_body: list[float]
     findings: tuple[Finding, ...]
+
+    def fixed_axis(self, aggregation: str) -> int | None:
+        """The axis that neighbourhoods do not cross."""
+        return None if aggregation.startswith("3d") and not self.flat else self.slice_axis

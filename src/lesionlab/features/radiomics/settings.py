@@ -100,8 +100,12 @@ class Rim(Options):
 
 
 class PyRadiomics(Options):
-    """Settings that only PyRadiomics has. With this table present, its conventions replace IBSI's."""
+    """Settings that only PyRadiomics has. With this table present, its conventions replace IBSI's.
 
+    Its columns depend on whether the files hold pictures or volumes, which is what `dimensions` says.
+    """
+
+    dimensions: Literal["auto", 2, 3] = "auto"
     slice_axis: Literal[0, 1, 2] = 0
     pad_distance: int = Field(default=5, ge=0)
     pre_crop: bool = False

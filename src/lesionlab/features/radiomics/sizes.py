@@ -32,7 +32,7 @@ def run_features(lattice: Lattice, offsets: np.ndarray, merge_weights: np.ndarra
         np.empty(0) if merge_weights is None else merge_weights,
         shift,
         lattice.top_level,
-        np.empty(len(lattice.levels), np.uint16),
+        np.zeros(len(lattice.levels), np.uint32),
         np.zeros(rows << shift, np.uint32),
         np.zeros(rows << shift if merging else 0),
         np.empty((2, capacity), np.uint32),
@@ -78,7 +78,7 @@ def _runs_by_part(
     weights: np.ndarray,
     shift: int,
     top_level: int,
-    lengths: np.ndarray,
+    so_far: np.ndarray,
     table: np.ndarray,
     pool: np.ndarray,
     key_lists: np.ndarray,
@@ -93,7 +93,7 @@ def _runs_by_part(
         used, covered = np.int64(0), 0.0
         for direction in range(len(offsets)):
             cells = _count_runs(
-                levels, voxels, offsets[direction], shift, top_level, lengths, table, keys, counts
+                levels, voxels, offsets[direction], shift, top_level, so_far, table, keys, counts
             )
             matrix, weight = direction, 1.0
             if len(weights):
@@ -123,30 +123,33 @@ def _count_runs(
     offset: int,
     shift: int,
     top_level: int,
-    lengths: np.ndarray,
+    so_far: np.ndarray,
     table: np.ndarray,
     keys: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """Each voxel counts the length of its run so far, which needs no branch and no walk along the run.
+    """Each voxel notes and counts the cell of its run so far, which needs no branch and no walk along the run.
 
     The table then holds the runs of at least each length, and differences give those of exactly that length.
     """
+    row = 1 << shift
     for voxel in range(len(voxels)):
         position = voxels[at(voxel)]
-        before, level = at(position - offset), levels[position]
-        length = np.int64(lengths[before]) * (levels[before] == level) + 1
-        lengths[position] = length
-        table[at(length << shift | np.int64(level))] += 1
+        level, earlier = np.int64(levels[position]), np.int64(so_far[at(position - offset)])
+        # All ones if the levels are equal. A comparison would be compiled to a branch, which noise defeats.
+        continues = (((earlier ^ level) & (row - 1)) - 1) >> 32
+        key = (earlier & continues | level) + row
+        so_far[position] = key
+        table[at(key)] += 1
     cells = 0
     for level in range(1, top_level + 1):
-        key = 1 << shift | level
+        key = row | level
         while table[at(key)]:
-            exactly = table[at(key)] - table[at(key + (1 << shift))]
+            exactly = table[at(key)] - table[at(key + row)]
             keys[at(cells)], counts[at(cells)] = key, exactly
             cells += exactly != 0
             table[at(key)] = 0
-            key += 1 << shift
+            key += row
     return cells
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from lesionlab.features.radiomics import glcm
 from lesionlab.features.radiomics.cells import average_defined
+from lesionlab.features.radiomics.columns import Block
 from lesionlab.features.radiomics.lattice import Lattice, Steps, steps_to_neighbours
 from lesionlab.features.radiomics.neighbours import Neighbours, survey, tone_difference_features
 from lesionlab.features.radiomics.settings import RadiomicsSettings
@@ -39,11 +40,12 @@ class Textures:
         self._adjacent = steps_to_neighbours((1,), fixed_axis)
         self._steps = steps_to_neighbours(self._options.distances, fixed_axis)
 
-    def features(self, family: str, merged: bool, wanted: Sequence[str]) -> np.ndarray:
+    def features(self, block: Block) -> np.ndarray:
         """[part, matrix, feature], in the catalogue's order. A matrix that is empty gives NaN."""
+        family, merged = block.family, block.aggregation.endswith("merged")
         lattice = self._lattice
         if family == "glcm":
-            return self._cooccurrence(merged, "mcc" in wanted)
+            return self._cooccurrence(merged, block.features)
         if family == "glrlm":
             steps = self._keep_steps(self._adjacent) if self._keep_steps else self._adjacent
             return run_features(lattice, lattice.offsets(steps), self._lengths(steps) if merged else None)
@@ -58,21 +60,21 @@ class Textures:
             lattice, zones.levels, zones.sizes if family == "glszm" else zones.depths, zones.bounds
         )
 
-    def averages(self, family: str, merged: bool, wanted: Sequence[str]) -> list[float]:
+    def averages(self, block: Block) -> list[float]:
         """The mean over every part and matrix."""
-        rows = self.features(family, merged, wanted)
-        return average_defined(rows.reshape(1, -1, rows.shape[2]))[0].tolist()
+        rows = self.features(block)
+        return average_defined(rows.reshape(1, -1, rows.shape[2]), block.places)[0].tolist()
 
-    def _cooccurrence(self, merged: bool, with_mcc: bool) -> np.ndarray:
+    def _cooccurrence(self, merged: bool, wanted: tuple[str, ...]) -> np.ndarray:
         weights = self._lengths(self._steps) if merged else None
         if weights is not None and self._options.weighting != "none":
             # Only their ratios matter, and the plain exp(-length^2) of a long step would round to zero.
             weights = np.exp(weights.min() ** 2 - weights**2)
         matrices = (self._lattice, self._lattice.offsets(self._steps), weights, self._options.symmetric)
-        features = glcm.cooccurrence_features(*matrices, 1.0 if self._as_pyradiomics else math.nan)
-        return (
-            np.concatenate([features, glcm.maximal_correlation(*matrices)], axis=2) if with_mcc else features
-        )
+        features = glcm.cooccurrence_features(*matrices, 1.0 if self._as_pyradiomics else math.nan, wanted)
+        if "mcc" in wanted:
+            return np.concatenate([features, glcm.maximal_correlation(*matrices)], axis=2)
+        return features
 
     def _lengths(self, steps: Steps) -> np.ndarray:
         if self._options.weighting == "none":
