@@ -15,6 +15,7 @@ from lesionlab.curves.fourier import orders
 
 GRID_STEPS = 100
 _NEWTON_STEPS = 6
+_BLOCK = 256
 _MEAN_ROUNDS = 30
 
 
@@ -30,22 +31,32 @@ class Alignment:
 
 def align(curves: np.ndarray, template: np.ndarray, *, exact: bool = True) -> Alignment:
     """Align rows of centred coefficients. Without `exact`, starts are the best of 100 even steps."""
-    k = orders(template)
-    products = curves * template.conj()
     steps = GRID_STEPS * (2 if exact else 1)
-    waves = np.exp(2j * np.pi * np.outer(np.arange(steps) / steps, k))
+    waves = _waves(np.arange(steps) / steps, orders(template))
+    # A block's tables fit in the processor's cache.
+    blocks = [
+        _align_block(curves[row : row + _BLOCK], template, waves, exact)
+        for row in range(0, len(curves), _BLOCK)
+    ]
+    return Alignment(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _align_block(
+    curves: np.ndarray, template: np.ndarray, waves: np.ndarray, exact: bool
+) -> tuple[np.ndarray, ...]:
+    products = curves * template.conj()
     match = np.abs(products @ waves.T)
     if exact:
         starts = _best_peak(products, match)
-        shapes = curves * _waves(starts, k)
+        shapes = curves * _waves(starts, orders(template))
     else:
         best = match.argmax(axis=1)
-        starts, shapes = best / steps, curves * waves[best]
+        starts, shapes = best / len(waves), curves * waves[best]
     overlap = shapes @ template.conj()
     angles = np.angle(overlap)
     shapes *= np.exp(-1j * angles)[:, None]
     distances = np.vecdot(curves, curves).real + np.vdot(template, template).real - 2 * np.abs(overlap)
-    return Alignment(shapes, angles % (2 * np.pi), starts % 1, distances.clip(0))
+    return shapes, angles % (2 * np.pi), starts % 1, distances.clip(0)
 
 
 def _waves(starts: np.ndarray, k: np.ndarray) -> np.ndarray:
@@ -65,9 +76,12 @@ def _best_peak(products: np.ndarray, match: np.ndarray) -> np.ndarray:
     # Between grid points, |s| can rise by no more than its curvature allows. Taking k from 1 leaves |s| as
     # it is, and leaves the large first harmonic out of the bound.
     rise = np.abs(products) @ (np.pi * (orders(products) - 1) / steps) ** 2 / 2
-    is_peak = (match >= np.roll(match, 1, axis=1)) & (match >= np.roll(match, -1, axis=1))
-    rows, peaks = np.nonzero(is_peak & (match >= (match.max(axis=1) - rise)[:, None]))
-    starts, heights = _climb(products[rows], peaks / steps, 1 / steps)
+    rows, peaks = np.nonzero(match >= (match.max(axis=1) - rise)[:, None])
+    before, height, after = (match[rows, (peaks + step) % steps] for step in (-1, 0, 1))
+    is_peak = (height >= before) & (height >= after)
+    vertices = peaks + (after - before) / np.maximum(4 * height - 2 * (before + after), 1e-12)
+    rows = rows[is_peak]
+    starts, heights = _climb(products[rows], vertices[is_peak] / steps, 1 / steps)
     by_row_then_height = np.lexsort((-heights, rows))
     return starts[by_row_then_height[np.searchsorted(rows, np.arange(len(products)))]]
 
@@ -85,7 +99,9 @@ def _climb(products: np.ndarray, starts: np.ndarray, longest_step: float) -> tup
         step = (slope / np.maximum(-bend, 1e-12)).clip(-longest_step, longest_step)
         starts[moving] += step
         heights[moving] = np.abs(value) ** 2 + slope * step
-        moving = moving[np.abs(step) > 1e-6]
+        moving = moving[np.abs(step) > 1e-5]
+        if not len(moving):
+            break
     return starts, heights
 
 

@@ -43,7 +43,8 @@ def segment(rgb: np.ndarray) -> Found:
         "Rough mask": rough.region,
         "Refined mask": mask,
     }
-    return Found(mask, _confidence(rough, level, seed), stages, rivals > 0)
+    meets_frame = np.count_nonzero(grow(rough.region, 1) & ~view.field) > _LEAST_AREA
+    return Found(mask, _confidence(rough, level, seed), stages, rivals > 0, meets_frame)
 
 
 def locate(view: View) -> tuple[Rough, np.ndarray, np.ndarray]:

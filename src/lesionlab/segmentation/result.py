@@ -28,12 +28,14 @@ class Found:
     """One method's flat mask, with a picture of each step by its title.
 
     `has_rival` says that another patch, apart from the one that was kept, looked much like a lesion too.
+    `meets_frame` says that a lens's frame or a margin cuts the lesion off.
     """
 
     region: np.ndarray
     confidence: float
     stages: Mapping[str, np.ndarray]
     has_rival: bool = False
+    meets_frame: bool = False
 
 
 def no_lesion(reason: str) -> InputError:

@@ -67,6 +67,9 @@ def _apply(method: Method, takes_grey: bool, image: Image) -> Segmented:
     if found.has_rival:
         problem = "The lesion is in several pieces, or there is more than one. The mask holds the main piece."
         findings = (Finding("warning", "lesion-pieces", problem, "Look at it on the contact sheet."),)
+    if found.meets_frame:
+        problem = "The lesion touches the edge of the lens's view, so its outline is closed along that edge."
+        findings += (Finding("warning", "cut-off", problem, "Use a wider view if there is one."),)
     mask = Mask(found.region[None], image.grid, findings)
     return Segmented(mask, float(np.clip(found.confidence, 0, 1)), found.stages)
 

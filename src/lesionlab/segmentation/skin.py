@@ -67,7 +67,7 @@ def foreign_marks(view: View) -> np.ndarray:
     )
     if ink.any():
         count, pieces = cv2.connectedComponents(ink.view(np.uint8))
-        solid = (depth(ink) > 3) & (np.abs(view.positions) < 0.12)
+        solid = (depth(ink) > 1.5) & (np.abs(view.positions) < 0.15)
         ink &= ~(np.bincount(pieces[solid], minlength=count) > 0).take(pieces)
     marks = grow(ink | white | _strokes(lightness), 1)
     return marks if np.count_nonzero(rim & ~marks) > np.count_nonzero(rim) / 4 else np.zeros_like(marks)

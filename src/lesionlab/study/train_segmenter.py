@@ -17,7 +17,7 @@ from lesionlab.segmentation.agreement import Agreement, compare_masks
 from lesionlab.segmentation.plausible import require_lesion_at
 from lesionlab.segmentation.segmenter import load_segmenter, photograph
 from lesionlab.study.cases import load_case
-from lesionlab.study.check import quick_checks
+from lesionlab.study.quick_checks import quick_checks
 from lesionlab.study.workers import run_tasks
 
 _FEWEST_GROUPS = 5
