@@ -14,8 +14,11 @@ from lesionlab.core.version import __version__
 if TYPE_CHECKING:
     from lesionlab.io.images import read_image
     from lesionlab.io.masks import read_mask
+    from lesionlab.study.check import check
     from lesionlab.study.demo import demo
+    from lesionlab.study.draft import draft
     from lesionlab.study.extract import extract
+    from lesionlab.study.maps import map_features
     from lesionlab.study.measure import measure
     from lesionlab.study.predict import predict
     from lesionlab.study.reader_analysis import analyse_reads, export_reads
@@ -30,10 +33,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "RunFolder": "study.run_folder",
     "analyse_reads": "study.reader_analysis",
+    "check": "study.check",
     "create_reader_study": "study.reader_create",
     "demo": "study.demo",
+    "draft": "study.draft",
     "export_reads": "study.reader_analysis",
     "extract": "study.extract",
+    "map_features": "study.maps",
     "measure": "study.measure",
     "predict": "study.predict",
     "read_image": "io.images",
@@ -52,10 +58,13 @@ __all__ = [
     "RunFolder",
     "__version__",
     "analyse_reads",
+    "check",
     "create_reader_study",
     "demo",
+    "draft",
     "export_reads",
     "extract",
+    "map_features",
     "measure",
     "predict",
     "read_image",

@@ -29,7 +29,17 @@ def same_predictions(first, second):
 
 def test_results_follow_from_the_held_out_predictions(run):
     predictions = read(run.folder / "predictions.csv")
-    assert list(predictions)[:9] == ["id", "group", "model", "repeat", "fold", "label", "predicted", "p_benign", "p_malignant"]
+    assert list(predictions)[:9] == [
+        "id",
+        "group",
+        "model",
+        "repeat",
+        "fold",
+        "label",
+        "predicted",
+        "p_benign",
+        "p_malignant",
+    ]
     results = json.loads((run.folder / "results.json").read_text(encoding="utf-8"))
     assert list(results["models"]) == ["auto", "logistic", "naive"]
     for name, rows in predictions.groupby("model"):

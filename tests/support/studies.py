@@ -61,4 +61,4 @@ def save(table, path):
 
 
 def read(path):
-    return pd.read_csv(path, dtype={"id": str, "case": str}, float_precision="round_trip")
+    return pd.read_csv(path, dtype={"id": str, "case": str})

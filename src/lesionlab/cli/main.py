@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lesionlab.cli import console, readers, segment, study
+from lesionlab.cli import check, console, draft, maps, readers, segment, study
 from lesionlab.core.errors import InputError
 from lesionlab.core.version import __version__
 
@@ -18,16 +18,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    study.demo,
-    segment.segment,
-    segment.train_segmenter,
-    study.extract,
-    study.run,
-    study.predict,
-    study.score,
-):
-    app.command()(command)
+for name, command in {
+    "demo": study.demo,
+    "draft": draft.draft,
+    "check": check.check,
+    "run": study.run,
+    "predict": study.predict,
+    "extract": study.extract,
+    "score": study.score,
+    "segment": segment.segment,
+    "train-segmenter": segment.train_segmenter,
+    "map": maps.map_features,
+}.items():
+    app.command(name)(command)
 app.add_typer(readers.app, name="readers")
 
 

@@ -10,6 +10,9 @@ import typer
 _TABLE, _FEATURES, _MODELS = "Reading the table", "Features", "Models and validation"
 
 
+_REVIEW = "Robustness and uncertainty"
+
+
 def _option(panel: str | None, text: str, *flags: str, metavar: str | None = None, least: int = 0) -> Any:
     bound = least if metavar == "N" else None
     return typer.Option(
@@ -108,4 +111,37 @@ Search = Annotated[
 EmbeddingModel = Annotated[
     str | None,
     _option(_FEATURES, "The network for --features embedding.", "--embedding-model", metavar="NAME|FOLDER"),
+]
+
+Sensitivity = Annotated[
+    float | None,
+    _option(
+        _REVIEW, "Set the threshold for this sensitivity, such as 0.95.", "--sensitivity", metavar="SHARE"
+    ),
+]
+Coverage = Annotated[
+    float | None,
+    _option(_REVIEW, "The prediction sets' aim. By default, 0.9.", "--coverage", metavar="SHARE"),
+]
+Stability = Annotated[
+    float | None,
+    _option(_REVIEW, "Keep features with at least this ICC, such as 0.75.", "--stability", metavar="ICC"),
+]
+SecondMask = Annotated[
+    str | None,
+    _option(
+        _REVIEW, "A second observer's masks for --stability, as a template.", "--second-mask", metavar="PATH"
+    ),
+]
+Redundancy = Annotated[
+    float | None,
+    _option(_REVIEW, "Keep one of features correlated above this, such as 0.9.", "--redundancy", metavar="R"),
+]
+Combat = Annotated[bool | None, _option(_REVIEW, "Harmonise the sites with ComBat.", "--combat")]
+CombatReference = Annotated[
+    str | None,
+    _option(_REVIEW, "The site that ComBat moves the others onto.", "--combat-reference", metavar="SITE"),
+]
+Checks = Annotated[
+    bool | None, _option(_REVIEW, "Check confounders and importance. On by default.", "--checks/--no-checks")
 ]

@@ -75,6 +75,14 @@ def run(
     epochs: opt.Epochs = None,
     cnn_size: opt.CnnSize = None,
     seed: opt.Seed = None,
+    sensitivity: opt.Sensitivity = None,
+    coverage: opt.Coverage = None,
+    stability: opt.Stability = None,
+    second_mask: opt.SecondMask = None,
+    redundancy: opt.Redundancy = None,
+    combat: opt.Combat = None,
+    combat_reference: opt.CombatReference = None,
+    checks: opt.Checks = None,
     preset: opt.Preset = None,
     settings: opt.Settings = None,
     features: opt.Features = None,
@@ -110,6 +118,13 @@ def predict(
         typer.Argument(metavar="[COHORT|FEATURES]", help="With no table, --image and --mask give one case."),
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the run's first.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the features that drove each answer.")
+    ] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where labelled cases' report goes. By default, beside FILE."),
+    ] = None,
     jobs: opt.Jobs = None,
     id: opt.Id = None,
     label: opt.Label = None,

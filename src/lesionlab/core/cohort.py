@@ -27,6 +27,7 @@ class Case:
     images: Mapping[str, Source]
     masks: Mapping[str, Source]
     spacing: tuple[float, ...] | None = None
+    second_masks: Mapping[str, Source] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

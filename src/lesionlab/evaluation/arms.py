@@ -25,6 +25,10 @@ class ModelOptions(Options):
     grid, and `forest` 12 of its grid, or all of it under the parotid protocol. `search` picks the nets'
     trials. `cnn_size` is the longer side of the CNN's input; without it, 128 pixels, or full size under the
     melanoma protocol. `template` is the id of the case that outlines are aligned to.
+
+    `sensitivity` sets the threshold in place of `threshold`. `stability` is the least agreement, and
+    `redundancy` the most correlation, of the features that are kept. ComBat keeps the effects of
+    `combat_covariates`, which are by default all the clinical columns.
     """
 
     protocol: Literal["standard", "parotid", "melanoma"] = "standard"
@@ -36,6 +40,18 @@ class ModelOptions(Options):
     threshold: Literal["balanced"] | Annotated[float, Field(gt=0, lt=1)] = "balanced"
     template: str | None = None
     device: Literal["auto", "cpu"] = "auto"
+    sensitivity: Annotated[float, Field(gt=0, lt=1)] | None = None
+    stability: Annotated[float, Field(gt=0, lt=1)] | None = None
+    stability_measure: Literal["icc", "concordance"] = "icc"
+    redundancy: Annotated[float, Field(gt=0, lt=1)] | None = None
+    combat: bool = False
+    combat_reference: str | None = None
+    combat_covariates: tuple[str, ...] | None = None
+    combat_mean_only: bool = False
+
+    def calibrates(self, model: str) -> bool:
+        """The papers' models are left as they describe them, and `auto`'s blend is its own calibration."""
+        return self.protocol == "standard" and model not in ("auto", "naive")
 
     @property
     def cnn_side(self) -> int | None:

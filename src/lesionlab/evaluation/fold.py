@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,14 @@ from lesionlab.evaluation.families import FAMILIES, warm_up
 from lesionlab.evaluation.inputs import fit_input
 from lesionlab.evaluation.nets import divergence
 from lesionlab.evaluation.search import InnerSplit, Settings, Task
+from lesionlab.models.calibrator import Calibrator
 from lesionlab.models.pipeline import Model, TableInput
+from lesionlab.stats.conformal import cut_off
 
 __all__ = ["FoldResult", "decide", "fit_fold", "refit", "warm_up"]
 
 MOST_USED = 10
+_DOUBT = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +82,20 @@ def fit_fold(
             found = family.search(task, chosen)
             with measure_cost() as last:
                 model = Model(source, *family.fit(found.chosen, training, options, seed), n_classes)
+        inner = found.probabilities
+        if options.calibrates(arm.model):
+            # With no doubt added, a logistic model's calibration folds into its formula.
+            calibrator = Calibrator.learn(
+                inner, labels, train.groups, 0 if arm.model == "logistic" else _DOUBT
+            )
+            model, inner = replace(model, calibrator=calibrator), calibrator(inner)
         probabilities = model.predict_proba(dataset.take(fold.test))
-    threshold = _threshold(labels, found.probabilities, arm, options, positive)
+    threshold = _threshold(labels, train.groups, inner, arm, options, positive)
     return FoldResult(
         model=model,
         chosen=found.chosen,
         threshold=threshold,
-        inner_probabilities=found.probabilities,
+        inner_probabilities=inner,
         probabilities=probabilities,
         predicted=decide(probabilities, threshold, positive),
         selected=_selected(model),
@@ -99,12 +109,19 @@ def fit_fold(
 
 
 def refit(
-    train: Dataset, y: np.ndarray, arm: Arm, options: ModelOptions, chosen: Settings, *, seed: int
+    train: Dataset,
+    y: np.ndarray,
+    arm: Arm,
+    options: ModelOptions,
+    chosen: Settings,
+    *,
+    n_classes: int,
+    seed: int,
 ) -> Model:
     """One fit of settings chosen earlier to all of `train`, with no inner folds. `y` may lack a class."""
     with threadpool_limits(1):
         source, training = fit_input(train, y, arm, options)
-        return Model(source, *FAMILIES[arm.model].fit(chosen, training, options, seed), int(y.max()) + 1)
+        return Model(source, *FAMILIES[arm.model].fit(chosen, training, options, seed), n_classes)
 
 
 def _inner_split(
@@ -116,10 +133,18 @@ def _inner_split(
 
 
 def _threshold(
-    y: np.ndarray, probabilities: np.ndarray, arm: Arm, options: ModelOptions, positive: int | None
+    y: np.ndarray,
+    groups: np.ndarray,
+    probabilities: np.ndarray,
+    arm: Arm,
+    options: ModelOptions,
+    positive: int | None,
 ) -> float | None:
     if positive is None or probabilities.shape[1] != 2 or arm.model == "naive":
         return None
+    if options.sensitivity is not None:
+        chances = probabilities[y == positive, positive]
+        return cut_off(chances, groups[y == positive], options.sensitivity) or float(chances.min())
     if options.threshold == "balanced":
         return balanced_threshold(y == positive, probabilities[:, positive])
     return options.threshold

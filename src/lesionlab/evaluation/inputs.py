@@ -8,6 +8,7 @@ import numpy as np
 
 from lesionlab.core.dataset import Dataset
 from lesionlab.evaluation.arms import Arm, ModelOptions
+from lesionlab.evaluation.screening import fit_harmoniser, screen
 from lesionlab.evaluation.search import Training
 from lesionlab.models.encoding import TableEncoder
 from lesionlab.models.pipeline import NoInput, PixelInput, TableInput
@@ -21,7 +22,8 @@ def fit_input(dataset: Dataset, y: np.ndarray, arm: Arm, options: ModelOptions) 
         pictures = pixel_input(dataset, arm, options)
         return pictures, Training(pictures.read(dataset), y, dataset.groups)
     columns = [column for block in arm.blocks for column in dataset.blocks[block]]
-    table = TableInput(columns, table_steps(columns, options))
+    columns = screen(dataset, columns, options)
+    table = TableInput(columns, table_steps(columns, options), fit_harmoniser(dataset, columns, options))
     values = table.fit_read(dataset, y)
     return table, Training(values, y, dataset.groups, table.positions(dataset.blocks.get("clinical", ())))
 

@@ -84,9 +84,9 @@ class Figures:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            **_flatten(self.overall),
+            **flatten(self.overall),
             "n": self.count,
-            "by_class": {name: _flatten(row) for name, row in self.by_class.items()},
+            "by_class": {name: flatten(row) for name, row in self.by_class.items()},
             "confusion": self.confusion.tolist(),
         }
 
@@ -130,11 +130,72 @@ def estimate(predictions: Predictions, positive: str, seed: int = 0, draws: int 
         rows = np.concatenate([value, bounds if n_groups > 1 else bounds * np.nan]).T.tolist()
         if per_class:
             for label, row in zip(classes, rows, strict=True):
-                by_class[label][name] = Estimate(*row)
+                by_class[label][name] = _off_the_bound(
+                    Estimate(*row), _evidence(predictions, name, classes.index(label))
+                )
         else:
-            overall[name] = Estimate(*rows)
+            subject = positive_number if len(classes) == 2 else None
+            overall[name] = _off_the_bound(Estimate(*rows), _evidence(predictions, name, subject))
     matrix = metrics.confusion(predictions.truth, predictions.predicted, len(classes))
     return Figures(predictions, overall, by_class, matrix / (predictions.repeats.max() + 1))
+
+
+def auc_estimate(
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    groups: np.ndarray,
+    seed: int,
+    strata: np.ndarray | None = None,
+) -> Estimate:
+    """The AUC alone. With `strata`, only pairs of cases from one stratum are compared."""
+    names, group_of = np.unique(groups, return_inverse=True)
+    parts = [np.arange(len(truth))] if strata is None else pd.Series(strata).groupby(strata).indices.values()
+    parts = [rows for rows in parts if len(set(truth[rows])) > 1]
+    if not parts:
+        return Estimate(np.nan, np.nan, np.nan)
+    scored = [1] if probabilities.shape[1] == 2 else range(probabilities.shape[1])
+
+    def measure(weights: np.ndarray) -> np.ndarray:
+        wins, pairs = np.zeros((2, len(scored), len(weights)))
+        for rows in parts:
+            own = weights[:, group_of[rows]]
+            for place, number in enumerate(scored):
+                inside = truth[rows] == number
+                count = own[:, inside].sum(axis=1) * own[:, ~inside].sum(axis=1)
+                wins[place] += np.nan_to_num(metrics.auc(inside, probabilities[rows, number], own)) * count
+                pairs[place] += count
+        return metrics.mean_of_defined(metrics.ratio(wins, pairs), axis=0)
+
+    batches = group_weights(len(names), draws=DRAWS // 2, seed=seed, n_cases=len(truth))
+    low, high = interval(np.concatenate([measure(weights) for weights in batches])).tolist()
+    fewest = min(len(set(group_of[truth == number])) for number in set(truth))
+    return _off_the_bound(Estimate(float(measure(np.ones((1, len(names))))[0]), low, high), fewest)
+
+
+def _evidence(predictions: Predictions, metric: str, subject: int | None) -> int:
+    """The number of groups that a metric of the class `subject`, or of all classes, rests on."""
+
+    def groups(rows: np.ndarray) -> int:
+        return len(np.unique(predictions.groups[rows]))
+
+    truth, answers = predictions.truth, predictions.predicted
+    if metric == "accuracy" or (subject is None and metric in ("sensitivity", "specificity")):
+        return groups(truth >= 0)
+    rows = {
+        "sensitivity": truth == subject,
+        "specificity": truth != subject,
+        "ppv": answers == subject,
+        "npv": answers != subject,
+    }
+    return groups(rows[metric]) if metric in rows else min(groups(truth == each) for each in np.unique(truth))
+
+
+def _off_the_bound(estimate: Estimate, groups: int) -> Estimate:
+    """With no error in the data, no draw holds one either. The exact binomial interval then takes over."""
+    reach = 0.025 ** (1 / max(groups, 1))
+    if estimate.low == 1:
+        return estimate._replace(low=reach)
+    return estimate._replace(high=1 - reach) if estimate.high == 0 else estimate
 
 
 def _measure(
@@ -158,7 +219,7 @@ def _measure(
     return {key: metrics.mean_of_defined(np.stack([each[key] for each in repeats]), 0) for key in repeats[0]}
 
 
-def _flatten(estimates: dict[str, Estimate]) -> dict[str, Any]:
+def flatten(estimates: dict[str, Estimate]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, (value, low, high) in estimates.items():
         flat[name], flat[f"{name}_ci"] = value, None if np.isnan(low) else [low, high]

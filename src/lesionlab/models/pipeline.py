@@ -12,6 +12,8 @@ import pandas as pd
 from lesionlab.core.dataset import Dataset, PixelKind
 from lesionlab.core.errors import InputError
 from lesionlab.models.base import Classifier
+from lesionlab.models.calibrator import Calibrator
+from lesionlab.models.harmoniser import Harmoniser
 from lesionlab.models.linear import LogisticClassifier
 from lesionlab.models.scaling import Standardiser
 from lesionlab.models.selection import FTestSelector
@@ -24,6 +26,7 @@ class TableInput:
 
     columns: list[str]
     steps: list[Any]
+    harmoniser: Harmoniser | None = None
 
     def fit_read(self, dataset: Dataset, y: np.ndarray) -> np.ndarray:
         table = self._table(dataset)
@@ -43,14 +46,19 @@ class TableInput:
         return tuple(number for number, source in enumerate(self.steps[-1].sources_) if source in columns)
 
     def _table(self, dataset: Dataset) -> pd.DataFrame:
-        absent = pd.Index(self.columns).difference(dataset.table.columns, sort=False)
+        needed = [*self.columns, *(self.harmoniser.covariates if self.harmoniser else ())]
+        absent = pd.Index(needed).difference(dataset.table.columns, sort=False)
         if len(absent):
             raise InputError(
                 f"The model needs {len(absent)} column(s) that these cases lack, such as '{absent[0]}'.",
                 "Give the same clinical columns, sequences and features as in the run.",
                 kind="missing-column",
             )
-        return dataset.table[self.columns].set_axis(pd.Index(dataset.ids))
+        table = dataset.table
+        if self.harmoniser:
+            adjusted = self.harmoniser.adjust(dataset)
+            table = pd.concat([table.drop(columns=adjusted.columns), adjusted], axis=1)
+        return table[self.columns].set_axis(pd.Index(dataset.ids))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +111,16 @@ class Model:
     steps: list[Any]
     classifier: Classifier
     n_classes: int
+    calibrator: Calibrator | None = None
 
     def predict_proba(self, dataset: Dataset) -> np.ndarray:
-        probabilities = np.zeros((len(dataset), self.n_classes))
-        if len(dataset):
-            values = transformed(self.input.read(dataset), self.steps)
-            probabilities[:, self.classifier.classes_] = self.classifier.predict_proba(values)
-        return probabilities
+        return self.probabilities(self.input.read(dataset)) if len(dataset) else np.zeros((0, self.n_classes))
+
+    def probabilities(self, values: Any) -> np.ndarray:
+        """From what the input has read."""
+        found = np.zeros((len(values), self.n_classes))
+        found[:, self.classifier.classes_] = self.classifier.predict_proba(transformed(values, self.steps))
+        return self.calibrator(found) if self.calibrator else found
 
     @property
     def kept_columns(self) -> np.ndarray:
@@ -139,6 +150,9 @@ def formula(model: Model) -> tuple[np.ndarray, pd.DataFrame] | None:
     columns = model.kept_columns
     coefficients = model.classifier.coef_ * scaler.factor_[columns]
     intercepts = model.classifier.intercept_ - coefficients @ scaler.mean_[columns]
+    if model.calibrator:
+        coefficients = model.calibrator.scale * coefficients
+        intercepts = model.calibrator.scale * intercepts + model.calibrator.offsets
     names = pd.Index([model.input.names[column] for column in columns], name="feature")
     frame = pd.DataFrame(coefficients.T, index=names, columns=model.classifier.classes_)
     return intercepts, frame[coefficients.any(axis=0)]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lesionlab.evaluation.fold import FoldResult
+from lesionlab.features.names import plain_name
 from lesionlab.models.pipeline import Model, formula
 from lesionlab.report.page import Block, Chart, Table, Text
 from lesionlab.report.style import colour, panel_size, panels
@@ -18,8 +19,41 @@ from lesionlab.report.style import colour, panel_size, panels
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_BOX_PLOTS = 6
+_BOX_PLOTS, _BARS = 6, 10
 _LONGEST_FORMULA = 120
+
+
+def importance_blocks(name: str, clusters: Sequence[list[str]], rises: pd.DataFrame) -> Iterator[Block]:
+    """`rises` has a row for each fold and a column for each cluster."""
+    order = rises.mean().sort_values(ascending=False, kind="stable").index
+    caption = (
+        f"What '{name}' relies on: how much its error on held-out cases rises when a cluster of correlated features "
+        "is shuffled. Each cluster bears its leading feature's name. Bars are means, and dots are folds."
+    )
+    labels = [_cluster_name(clusters[number]) for number in order[:_BARS]]
+    yield Chart(
+        "importance",
+        caption,
+        partial(_draw_importance, labels, rises[order[:_BARS]]),
+        (10, 0.7 + 0.34 * len(labels)),
+    )
+    rows = [(plain_name(clusters[n][0]), rises[n].mean(), ", ".join(clusters[n])) for n in order]
+    frame = pd.DataFrame(rows, columns=["Cluster", "Rise in log loss", "Features"])
+    yield Table("importance", "The clusters and their features.", frame, most_rows=0)
+
+
+def _cluster_name(cluster: Sequence[str]) -> str:
+    others = f" (and {len(cluster) - 1} more)" if len(cluster) > 1 else ""
+    return "\n".join(textwrap.wrap(plain_name(cluster[0]) + others, 70, max_lines=2))
+
+
+def _draw_importance(labels: list[str], rises: pd.DataFrame, figure: Figure) -> None:
+    axes, rows = figure.add_subplot(xlabel="Rise in log loss"), np.arange(len(labels))
+    axes.barh(rows, rises.mean(), 0.6, color=colour(0), alpha=0.75)
+    axes.plot(rises.to_numpy().T, rows, ".", color="black", markersize=2.5)
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.set_yticks(rows, labels, fontsize=8)
+    axes.invert_yaxis()
 
 
 def feature_blocks(
@@ -30,7 +64,13 @@ def feature_blocks(
     values: pd.DataFrame,
     labels: np.ndarray,
 ) -> Iterator[Block]:
-    frame = pd.DataFrame({"Feature": selected, "F-test p-value": tests["p"].reindex(selected).to_numpy()})
+    frame = pd.DataFrame(
+        {
+            "Feature": selected,
+            "Meaning": [plain_name(each) for each in selected],
+            "F-test p-value": tests["p"].reindex(selected).to_numpy(),
+        }
+    )
     caption = (
         f"The features that '{name}' selected or, where it keeps all, relied on most. The p-values count each "
         f"patient once, on the training cases, and are not corrected for the {len(tests):,} features tried."
@@ -85,6 +125,8 @@ def settings_table(finals: Mapping[str, FoldResult], positive: str) -> Table:
 
 
 def _setting(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_setting(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(map(_setting, value))
     return f"{value:.3g}" if isinstance(value, float) else str(value)
@@ -105,7 +147,7 @@ def formula_blocks(name: str, model: Model, classes: Sequence[str], positive: st
         rule = "p(class) = exp(its score) / the sum of exp(score) over all classes"
     yield Text(f"The formula of '{name}'", "heading")
     yield Text(
-        "Features are in their own units. A missing value is first filled in from the training cases.",
+        f"Features are in their own units{', after ComBat' * bool(model.input.harmoniser)}. A missing value is first filled in from the training cases.",
         "small",
     )
     if terms.size <= _LONGEST_FORMULA:

@@ -6,6 +6,7 @@ Parts hold plain text. The template escapes all of it, so a user's text can neve
 from __future__ import annotations
 
 import base64
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -133,7 +134,13 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(cell=format_cell, jpeg=_jpeg_uri, kind=lambda block: type(block).__name__)
+    environment.filters.update(
+        cell=format_cell,
+        split_interval=_split_interval,
+        file_name=safe_name,
+        jpeg=_jpeg_uri,
+        kind=lambda block: type(block).__name__,
+    )
     return environment.get_template("page.html")
 
 
@@ -143,6 +150,12 @@ def format_cell(value: object) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.2e}"
     return f"{value:,}" if isinstance(value, int | np.integer) and not isinstance(value, bool) else str(value)
+
+
+def _split_interval(text: str) -> tuple[str, str]:
+    """An estimate and its interval, so that a narrow column breaks between them and nowhere else."""
+    match = re.fullmatch(r"(\S+) (\([\d.]+–[\d.]+\))", text)
+    return (match[1], match[2]) if match else (text, "")
 
 
 def _jpeg_uri(picture: np.ndarray) -> str:

@@ -17,6 +17,7 @@ from lesionlab.study.presets import AS_CONFIGURED, preset
 from lesionlab.study.settings import StudySettings
 
 FORMAT = 1
+USUAL_STABILITY = 0.75
 Names = str | Sequence[str] | None
 
 
@@ -57,21 +58,42 @@ class RunOptions(ExtractOptions, total=False):
     epochs: int | None
     cnn_size: int | None
     search: str | None
+    sensitivity: float | None
+    stability: float | None
+    second_mask: str | Path | None
+    redundancy: float | None
+    combat: bool | None
+    combat_reference: str | None
+    coverage: float | None
+    checks: bool | None
 
 
 _PLACES = {
     **{name: f"table.{name}" for name in TableOptions.__annotations__},
     **{name: f"validation.{name}" for name in ("models", "folds", "repeats", "seed")},
     **{name: f"model.{name}" for name in ("trials", "epochs", "cnn_size", "search")},
-    "title": "title",
-    "positive": "positive",
+    **{
+        name: f"model.{name}"
+        for name in ("sensitivity", "stability", "redundancy", "combat", "combat_reference")
+    },
+    **{name: f"review.{name}" for name in ("coverage", "checks")},
+    **{name: name for name in ("title", "positive", "second_mask")},
     "features": "features.sets",
     "segmenter": "features.segmenter",
     "embedding_model": "features.embedding.model",
     "modality": "features.radiomics.modality",
 }
 _LISTS = ("features", "models")
-_TEXTS = ("positive", "segment", "segmenter", "embedding_model", "image", "mask")
+_TEXTS = (
+    "positive",
+    "second_mask",
+    "combat_reference",
+    "segment",
+    "segmenter",
+    "embedding_model",
+    "image",
+    "mask",
+)
 # A table of these is one choice, so it replaces the one beneath it and does not mix with it.
 _WHOLE = ("binning", "ivh_binning", "scale")
 _LARGEST_FILE = 4 << 20
@@ -94,7 +116,15 @@ def configure(options: Mapping[str, Any]) -> StudySettings:
             for name, own in values["sequences"].items()
         }
     values = _merge(values, overrides | ({"preset": named_preset} if named_preset else {}))
-    return _with_absolute_paths(StudySettings.parse(values, file), file, given)
+    return _with_absolute_paths(_with_implied(StudySettings.parse(values, file)), file, given)
+
+
+def _with_implied(settings: StudySettings) -> StudySettings:
+    """Second masks are for the stability filter, and a reference site is for ComBat, so each turns its step on."""
+    model = settings.model
+    stability = model.stability or (USUAL_STABILITY if settings.second_mask else None)
+    implied = {"stability": stability, "combat": model.combat or model.combat_reference is not None}
+    return settings.model_copy(update={"model": model.model_copy(update=implied)})
 
 
 def _base(written: dict[str, Any], named: str | None, file: str | Path) -> dict[str, Any]:

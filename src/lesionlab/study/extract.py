@@ -18,7 +18,8 @@ from lesionlab.study.configure import ExtractOptions, TableOptions, configure
 from lesionlab.study.extraction import extract_cohort
 from lesionlab.study.feature_table import write_features
 from lesionlab.study.planning import plan_cohort
-from lesionlab.study.sites import with_sites
+from lesionlab.study.quick_checks import quick_checks
+from lesionlab.study.sites import with_sites_and_copies
 
 Table = str | Path | pd.DataFrame
 
@@ -73,11 +74,12 @@ def extract_with_findings(
         raise InputError("The table names no images or masks to measure.", fix, cohort.path or "")
     if out is not None:
         refuse_overwrite([Path(out)], input_files(cohort))
+    cohort = quick_checks(cohort)
     with TemporaryDirectory() as masks:
         extraction = extract_cohort(
             cohort, plan_cohort(cohort, settings), masks=Path(masks), cache=Cache(), jobs=jobs
         )
-    measured = with_sites(extraction.cohort, extraction.acquisitions)
+    measured = with_sites_and_copies(extraction).cohort
     if out is not None:
         write_features(measured, extraction.settings, Path(out))
     return measured.table, measured.findings

@@ -31,8 +31,8 @@ _FAILURES_NAMED = 5
 class Extraction:
     """`cohort` holds the cases that were kept, with their features, and `settings` leaves nothing open.
 
-    `acquisitions` has a row for each image measured: `id`, `column` (its sequence), `size`,
-    `is_picture` and its header's facts.
+    `acquisitions` has a row for each image measured: `id`, `column` (its sequence), its header's facts and,
+    if it is flat, `picture` (its size) and `signature`.
     """
 
     cohort: Cohort
@@ -47,36 +47,65 @@ def extract_cohort(
     """Measure every case, once `plan_cohort` has run. Masks that have to be made go into the folder `masks`."""
     plans = {name: settings.of(name) for name in cohort.sequences}
     cohort, origins = _with_masks(cohort, plans, settings, masks, cache, jobs)
-    findings = list(cohort.findings)
     for name in plans:
         plans[name], notes = plan_radiomics(cohort.cases, name, plans[name])
-        findings += notes
-    wanted = [Job(case, name, plans[name]) for case in cohort.cases for name in _present(case, plans)]
-    plan_digests = {name: digest(plan.model_dump(exclude={"segmenter"})) for name, plan in plans.items()}
-    results = cache.run(
-        measure_job,
-        wanted,
-        key=lambda job: digest(
-            code_digest(*_MEASURING_CODE), plan_digests[job.sequence], files_digest(job.case, job.sequence)
-        ),
-        codec=CODEC,
-        jobs=jobs,
-        label="Measuring",
-        before=_compile,
-    )
+        cohort = replace(cohort, findings=(*cohort.findings, *notes))
+    measured, acquisitions = measure_cohort(cohort, plans, cache, jobs)
+    if measured.table.empty:
+        raise _nothing_left(measured)
+    return Extraction(measured, settings.with_plans(plans), acquisitions, origins)
+
+
+def measure_cohort(
+    cohort: Cohort,
+    plans: dict[str, FeatureSettings],
+    cache: Cache,
+    jobs: int | None,
+    *,
+    perturbation: int = 0,
+    label: str = "Measuring",
+) -> tuple[Cohort, pd.DataFrame]:
+    """The cases that could be measured, with their features, and a row for each image."""
+    wanted = [
+        Job(case, name, plans[name], perturbation) for case in cohort.cases for name in _present(case, plans)
+    ]
+    ways = {
+        name: digest(code_digest(*_MEASURING_CODE), plan.model_dump(exclude={"segmenter"}))
+        for name, plan in plans.items()
+    }
+
+    def key(job: Job) -> str:
+        change = (perturbation, job.case.id) if perturbation else None
+        return digest(ways[job.sequence], files_digest(job.case, job.sequence), change)
+
+    results = cache.run(measure_job, wanted, key=key, codec=CODEC, jobs=jobs, label=label, before=_compile)
     gathered = _Gathered(cohort)
     for job, result in zip(wanted, results, strict=True):
         gathered.add(job, result)
-    findings += [*gathered.findings(), *gathered.gaps(), *_scale_notes(plans, gathered.acquisitions)]
-    measured = replace(gathered.kept_cohort(), findings=tuple(findings))
-    if measured.table.empty:
-        raise _nothing_left(measured)
-    return Extraction(measured, settings.with_plans(plans), pd.DataFrame(gathered.acquisitions), origins)
+    findings = (
+        *cohort.findings,
+        *gathered.findings(),
+        *gathered.gaps(),
+        *_scale_notes(plans, gathered.acquisitions),
+    )
+    return replace(gathered.kept_cohort(), findings=findings), pd.DataFrame(gathered.acquisitions)
 
 
 def files_digest(case: Case, sequence: str) -> str:
     sources = case.images.get(sequence), case.masks.get(sequence)
     return digest([source and fingerprint(source) for source in sources], case.spacing)
+
+
+def cohort_digest(cohort: Cohort) -> str:
+    """Stands for the content of every file that the cases name."""
+    seconds = [replace(case, masks=case.second_masks) for case in cohort.cases if case.second_masks]
+    return digest(
+        [
+            (case.id, files_digest(case, name))
+            for case in (*cohort.cases, *seconds)
+            for name in cohort.sequences
+        ]
+    )
 
 
 def _present(case: Case, plans: dict[str, FeatureSettings]) -> list[str]:
@@ -101,7 +130,16 @@ def _with_masks(
     from lesionlab.study.photos import supply_masks
 
     method, from_template = plans[pictures[0]].segmenter, "{" in (settings.table.mask or "")
-    return supply_masks(cohort, pictures, folder, method, from_template=from_template, jobs=jobs)
+    return supply_masks(
+        cohort,
+        pictures,
+        folder,
+        method,
+        from_template=from_template,
+        sheet=bool(cache.folder),
+        cache=cache,
+        jobs=jobs,
+    )
 
 
 def _compile(remaining: Sequence[Job]) -> None:
@@ -137,9 +175,9 @@ class _Gathered:
             self.values[sequence] = np.full((len(self.kept), len(result.names)), np.nan)
         assert result.names == self.names[sequence], "one plan must always give the same features"
         self.values[sequence][row], self.kept[row] = result.values, True
-        size = " × ".join(map(str, result.shape[:0:-1]))
+        picture = " × ".join(map(str, result.shape[:0:-1])) if result.shape[0] == 1 else ""
         self.acquisitions.append(
-            {"id": job.case.id, "column": sequence, "size": size, "is_picture": result.shape[0] == 1}
+            {"id": job.case.id, "column": sequence, "picture": picture, "signature": result.signature}
             | asdict(result.acquisition)
         )
 
@@ -190,9 +228,10 @@ def _scale_notes(
 ) -> Iterator[Finding]:
     for name, plan in plans.items():
         if isinstance(plan.scale, PictureScale):
-            sizes = {str(each["size"]) for each in acquisitions if each["column"] == name}
-            came = f"{len(sizes):,} sizes" if len(sizes) != 1 else f"one size, {min(sizes)} pixels"
-            problem = f"The pictures come in {came}. All were brought to one scale: {plan.scale}."
+            sizes = {str(each["picture"]) for each in acquisitions if each["column"] == name}
+            problem = f"Pictures are measured at one scale, {plan.scale}."
+            if len(sizes) > 1:
+                problem += f" They came in {len(sizes):,} sizes."
             yield Finding("note", "picture-scale", f"Sequence {name}: {problem}" if name else problem)
 
 

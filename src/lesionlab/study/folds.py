@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from io import StringIO
 from typing import Any
@@ -18,7 +18,9 @@ from lesionlab.core.progress import log
 from lesionlab.evaluation.arms import Arm, ModelOptions
 from lesionlab.evaluation.estimate import describe_wait, estimate_seconds
 from lesionlab.evaluation.fold import FoldResult, fit_fold, warm_up
+from lesionlab.evaluation.uncertainty import set_names
 from lesionlab.models.store import from_state, to_state
+from lesionlab.stats.conformal import class_cut_offs, prediction_sets
 from lesionlab.study.cache import Cache, Codec, Record, code_digest, digest, frame_digest
 from lesionlab.study.workers import workers_for
 
@@ -42,6 +44,27 @@ class Problem:
     def positive_number(self) -> int | None:
         return self.classes.index(self.positive) if len(self.classes) == 2 else None
 
+    @cached_property
+    def digest(self) -> str:
+        """Stands for all that a fit depends on, but for its arm and its rows."""
+        dataset = self.dataset
+        return digest(
+            code_digest(*_FITTING_CODE),
+            [version(name) for name in ("numpy", "scikit-learn")],
+            [frame_digest(table) for table in (dataset.table, *dataset.repeats)],
+            [
+                array.tolist()
+                for array in (dataset.ids, dataset.groups, self.y, dataset.sites)
+                if array is not None
+            ],
+            (dataset.blocks, self.classes, self.positive, self.options.model_dump(), self.seed),
+        )
+
+    def cut_offs(self, fold: Fold, fitted: FoldResult, coverage: float) -> list[float]:
+        """For the prediction sets of a fold's model, from its training cases alone."""
+        groups = self.dataset.groups[fold.train]
+        return class_cut_offs(self.y[fold.train], fitted.inner_probabilities, groups, coverage)
+
 
 @dataclass(frozen=True, eq=False)
 class ArmResult:
@@ -52,31 +75,18 @@ class ArmResult:
     final: FoldResult
 
 
-def fit_arms(problem: Problem, arms: Sequence[Arm], *, cache: Cache, jobs: int | None) -> list[ArmResult]:
+def fit_arms(
+    problem: Problem, arms: Sequence[Arm], *, cache: Cache, jobs: int | None, label: str = "Validating"
+) -> list[ArmResult]:
     plan = problem.plan
     folds = list(dict.fromkeys([*plan.folds, plan.final]))
     tasks = [(arm, fold) for arm in arms for fold in folds]
-    shared = digest(
-        code_digest(*_FITTING_CODE),
-        [version(name) for name in ("numpy", "scikit-learn")],
-        frame_digest(problem.dataset.table),
-        [array.tolist() for array in (problem.dataset.ids, problem.dataset.groups, problem.y)],
-        None if problem.dataset.sites is None else problem.dataset.sites.tolist(),
-        [frame_digest(repeat) for repeat in problem.dataset.repeats],
-        (
-            problem.dataset.blocks,
-            problem.classes,
-            problem.positive,
-            problem.options.model_dump(),
-            problem.seed,
-        ),
-    )
 
     def key(task: tuple[Arm, Fold]) -> str:
         arm, fold = task
         rows = [part.tolist() for part in (fold.train, fold.test, *(held_out for _, held_out in fold.inner))]
         pixels = problem.pixels_digest if arm.model == "cnn" else ""
-        return digest(shared, arm.model, arm.blocks, fold.repeat, fold.number, rows, pixels)
+        return digest(problem.digest, arm.model, arm.blocks, fold.repeat, fold.number, rows, pixels)
 
     def before(remaining: Sequence[tuple[Arm, Fold]]) -> None:
         unfinished = list(dict.fromkeys(arm for arm, _ in remaining))
@@ -87,7 +97,7 @@ def fit_arms(problem: Problem, arms: Sequence[Arm], *, cache: Cache, jobs: int |
 
     seconds = sum(estimate_seconds(problem.dataset, plan, arms, problem.options, jobs=1).values())
     fit, workers = partial(_fit, problem), workers_for(seconds, jobs)
-    results = cache.run(fit, tasks, key=key, codec=_CODEC, jobs=workers, label="Validating", before=before)
+    results = cache.run(fit, tasks, key=key, codec=_CODEC, jobs=workers, label=label, before=before)
     done = dict(zip(tasks, results, strict=True))
     return [
         ArmResult(arm, tuple(done[arm, fold] for fold in plan.folds), done[arm, plan.final]) for arm in arms
@@ -108,32 +118,33 @@ def _fit(problem: Problem, task: tuple[Arm, Fold]) -> FoldResult:
     )
 
 
-def held_out_predictions(problem: Problem, results: Sequence[ArmResult]) -> pd.DataFrame:
-    """The rows of predictions.csv. Repeats and folds count from 1."""
-    names, dataset = np.array(problem.classes), problem.dataset
+def held_out_predictions(problem: Problem, results: Sequence[ArmResult], coverage: float) -> pd.DataFrame:
+    """The rows of predictions.csv, in the table's order. Repeats and folds count from 1."""
     frames = []
     for result in results:
-        parts = [
-            pd.DataFrame(
-                {
-                    "id": dataset.ids[fold.test],
-                    "group": dataset.groups[fold.test],
-                    "model": result.arm.name,
-                    "repeat": fold.repeat + 1,
-                    "fold": fold.number + 1,
-                    "label": names[problem.y[fold.test]],
-                    "predicted": names[fitted.predicted],
-                    **{
-                        f"p_{name}": column
-                        for name, column in zip(names, fitted.probabilities.T, strict=True)
-                    },
-                },
-                index=fold.test,
-            )
-            for fold, fitted in zip(problem.plan.folds, result.folds, strict=True)
-        ]
-        frames.append(pd.concat(parts).sort_index(kind="stable").sort_values("repeat", kind="stable"))
+        pairs = zip(problem.plan.folds, result.folds, strict=True)
+        rows = pd.concat(_fold_rows(problem, result.arm, fold, fitted, coverage) for fold, fitted in pairs)
+        frames.append(rows.sort_index(kind="stable").sort_values("repeat", kind="stable"))
     return pd.concat(frames, ignore_index=True)
+
+
+def _fold_rows(problem: Problem, arm: Arm, fold: Fold, fitted: FoldResult, coverage: float) -> pd.DataFrame:
+    names = np.array(problem.classes)
+    members = prediction_sets(
+        fitted.probabilities, problem.cut_offs(fold, fitted, coverage), fitted.predicted
+    )
+    columns = {
+        "id": problem.dataset.ids[fold.test],
+        "group": problem.dataset.groups[fold.test],
+        "model": arm.name,
+        "repeat": fold.repeat + 1,
+        "fold": fold.number + 1,
+        "label": names[problem.y[fold.test]],
+        "predicted": names[fitted.predicted],
+        **{f"p_{name}": column for name, column in zip(names, fitted.probabilities.T, strict=True)},
+        "prediction_set": set_names(members, problem.classes),
+    }
+    return pd.DataFrame(columns, index=fold.test)
 
 
 def _encode(result: FoldResult) -> Record:

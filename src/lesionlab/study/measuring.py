@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from lesionlab.features.colour import measure_colour
 from lesionlab.features.embedding import measure_embedding
 from lesionlab.features.outline import measure_outline
 from lesionlab.features.photo_scale import PictureScale, rescale
+from lesionlab.io.likeness import signature
 from lesionlab.io.pairs import read_pair
 from lesionlab.study.cache import Codec, Record
 from lesionlab.study.settings import FeatureSettings
@@ -22,9 +23,12 @@ from lesionlab.study.settings import FeatureSettings
 
 @dataclass(frozen=True)
 class Job:
+    """A `perturbation` above 0 numbers a random change to the mask and the noise."""
+
     case: Case
     sequence: str
     plan: FeatureSettings
+    perturbation: int = 0
 
     @property
     def file(self) -> str:
@@ -36,19 +40,22 @@ class Job:
 class Measured:
     """With no `names`, the case could not be measured, and its one finding says why.
 
-    `shape` is the image's as it was read.
+    `shape` is the image's as it was read. A flat picture has a `signature`, by which its copies are found.
     """
 
     names: tuple[str, ...]
     values: np.ndarray
     findings: tuple[Finding, ...]
-    acquisition: Acquisition = Acquisition()
+    acquisition: Acquisition = field(default_factory=Acquisition)
     shape: tuple[int, ...] = ()
+    signature: str = ""
 
 
 def measure_job(job: Job) -> Measured:
     try:
         image, mask, shape = prepare(job.case, job.sequence, job.plan)
+        if job.perturbation:
+            image, mask = _perturbed(image, mask, job)
         measurement = measure_sets(image, mask, job.plan)
     except InputError as error:
         if error.finding.kind in ("missing-extra", "missing-model"):
@@ -58,7 +65,16 @@ def measure_job(job: Job) -> Measured:
     # A kept result must hold no path; the case's id says which file is meant.
     findings = tuple(dict.fromkeys(replace(finding, file="") for finding in findings))
     acquisition = image.acquisition if image else Acquisition()
-    return Measured(measurement.names, measurement.values, findings, acquisition, shape)
+    likeness = signature(image) if image and shape[0] == 1 else ""
+    return Measured(measurement.names, measurement.values, findings, acquisition, shape, likeness)
+
+
+def _perturbed(image: Image | None, mask: Mask, job: Job) -> tuple[Image | None, Mask]:
+    from lesionlab.imaging.perturb import add_noise, perturb_mask
+
+    generator = np.random.default_rng([job.perturbation, *job.case.id.encode()])
+    moved = perturb_mask(mask, generator)
+    return image and add_noise(image, mask, generator), moved
 
 
 def prepare(case: Case, sequence: str, plan: FeatureSettings) -> tuple[Image | None, Mask, tuple[int, ...]]:
@@ -112,6 +128,7 @@ def _encode(measured: Measured) -> Record | None:
         "findings": [asdict(finding) for finding in measured.findings],
         "acquisition": asdict(measured.acquisition),
         "shape": measured.shape,
+        "signature": measured.signature,
     }
     return (facts, {"values": measured.values}) if measured.names else None
 
@@ -119,7 +136,7 @@ def _encode(measured: Measured) -> Record | None:
 def _decode(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Measured:
     findings = tuple(Finding(**finding) for finding in facts["findings"])
     names, acquisition = tuple(facts["names"].split("\n")), Acquisition(**facts["acquisition"])
-    return Measured(names, arrays["values"], findings, acquisition, tuple(facts["shape"]))
+    return Measured(names, arrays["values"], findings, acquisition, tuple(facts["shape"]), facts["signature"])
 
 
 CODEC = Codec(_encode, _decode)

@@ -78,7 +78,7 @@ def plan_radiomics(
             with suppress(InputError):  # the case is named when it is measured
                 yield prepare(case, sequence, plan)[:2]
 
-    radiomics, findings = resolve(plan.radiomics, islice(samples(), _SAMPLE))
+    radiomics, findings = resolve(plan.radiomics, samples(), sequence=sequence)
     prefix = f"Sequence {sequence}: " if sequence else ""
     notes = tuple(replace(finding, problem=prefix + finding.problem) for finding in findings)
     return plan.model_copy(update={"radiomics": radiomics}), notes

@@ -8,15 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
-import numpy as np
 import pandas as pd
 
 from lesionlab.core.cohort import Cohort
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.evaluation.decision import decide
+from lesionlab.core.progress import log
 from lesionlab.io.cohort import CohortOptions, read_cohort
 from lesionlab.io.tables import find_column, read_table
 from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
+from lesionlab.study.answers import Answers, answer
 from lesionlab.study.cache import Cache
 from lesionlab.study.configure import TableOptions, configure
 from lesionlab.study.extract import Table, announce, input_files, one_case
@@ -25,6 +25,7 @@ from lesionlab.study.feature_table import settings_beside, to_dataset
 from lesionlab.study.pixels import inputs_of_model, stored_pixels
 from lesionlab.study.run_folder import SEGMENTER, RunFolder
 from lesionlab.study.settings import StudySettings
+from lesionlab.study.sites import SOURCES, with_sites
 
 
 def predict(
@@ -33,15 +34,20 @@ def predict(
     out: str | Path | None = None,
     *,
     model: str | None = None,
+    explain: bool = False,
+    report: str | Path | None = None,
     jobs: int | None = None,
     **options: Unpack[TableOptions],
 ) -> pd.DataFrame:
     """Predict a cohort table, a feature table, a folder of photographs, or the case in `image` and `mask`.
 
-    The table is read as the run's was, unless options say otherwise. Each case left out is logged as a
-    warning, and `table.attrs["findings"]` holds every finding.
+    The table is read as the run's was, unless options say otherwise. Labelled cases also get a report, in the
+    folder `report` or beside `out`. Each case left out is logged as a warning, and `table.attrs["findings"]`
+    holds every finding.
     """
-    table, findings = predict_with_findings(run, cohort, out, model=model, jobs=jobs, **options)
+    table, findings = predict_with_findings(
+        run, cohort, out, model=model, explain=explain, report=report, jobs=jobs, **options
+    )
     table.attrs["findings"] = announce(findings)
     return table
 
@@ -52,6 +58,8 @@ def predict_with_findings(
     out: str | Path | None,
     *,
     model: str | None,
+    explain: bool,
+    report: str | Path | None,
     jobs: int | None,
     **options: Unpack[TableOptions],
 ) -> tuple[pd.DataFrame, tuple[Finding, ...]]:
@@ -63,27 +71,37 @@ def predict_with_findings(
     table_options = _table_options(run, source, options)
     cohort = read_cohort(source, table_options, need_labels=False)
     if out is not None:
-        check_table_path(Path(out))
+        suffix = check_table_path(Path(out))
         refuse_overwrite(
             [Path(out)], [*input_files(cohort), *(run.folder / file for file in run.record["files"])]
         )
-    if inputs_of_model(fitted) and not cohort.cases:
-        raise InputError(f"'{name}' reads pixels, and a feature table has none.", "Give the cohort table.")
+        report = report or f"{str(out)[: -len(suffix)]}-report"
     with TemporaryDirectory() as masks:
         cohort = (
             _measured(run, cohort, table_options, Path(masks), jobs)
             if cohort.cases
             else _checked(run, cohort)
         )
-        with stored_pixels(cohort.cases, inputs_of_model(fitted), jobs=jobs) as pixels:
-            probabilities = fitted.predict_proba(to_dataset(cohort, pixels))
-    positive = run.classes.index(run.positive)
-    predicted = decide(probabilities, run.record["models"][name]["threshold"], positive)
-    table = pd.DataFrame({"id": cohort.table["id"], "predicted": np.array(run.classes)[predicted]})
-    table[[f"p_{label}" for label in run.classes]] = probabilities
+        with stored_pixels(
+            cohort.cases, inputs_of_model(fitted) if cohort.cases else [], jobs=jobs
+        ) as pixels:
+            answers = answer(run, name, fitted, to_dataset(cohort, pixels), explain=explain)
+    cohort = replace(cohort, findings=(*cohort.findings, *answers.findings))
     if out is not None:
-        write_table(table, out)
-    return table, cohort.findings
+        write_table(answers.table, out)
+    found = _validate(Path(report), run, name, cohort, answers) if report and "label" in cohort.table else []
+    return answers.table, (*cohort.findings, *found)
+
+
+def _validate(folder: Path, run: RunFolder, name: str, cohort: Cohort, answers: Answers) -> list[Finding]:
+    from lesionlab.study.external import known_labels, write_validation
+
+    if known_labels(run, cohort).nunique() < 2:
+        problem = f"There is no report, since the labels hold fewer than two of {', '.join(run.classes)}."
+        return [Finding("note", "not-scored", problem)]
+    findings = write_validation(folder, run, name, cohort, answers.table, answers.z_scores)
+    log.info("The cases have labels, so they were scored too: %s", folder / "report.html")
+    return findings
 
 
 def _table_options(run: RunFolder, source: Table, options: TableOptions) -> CohortOptions:
@@ -141,6 +159,8 @@ def _measured(
         f"{name}_" for name in plans if name and not (extraction.acquisitions["column"] == name).any()
     )
     measured = extraction.cohort
+    if "site" not in measured.table and run.record["site"] in SOURCES:
+        measured = with_sites(measured, extraction.acquisitions, run.record["site"])
     gaps = [name for name in run.record["features"] if name.startswith(absent) and name not in measured.table]
     table = measured.table.reindex(columns=[*measured.table.columns, *gaps])
     return replace(measured, table=table, features=(*measured.features, *gaps), findings=tuple(findings))

@@ -18,16 +18,17 @@ from lesionlab.study.output import PAGE_ENTRIES, read_json, refuse_occupied, wri
 if TYPE_CHECKING:
     import pandas as pd
 
+    from lesionlab.evaluation.explanation import Reference
     from lesionlab.models.pipeline import Model
     from lesionlab.study.settings import StudySettings
 
-FORMAT = 1
+FORMAT = RESULTS_FORMAT = 1
 RECORD = "run.json"
 SEGMENTER = "models/segmenter.safetensors"
 _ENTRIES = (
     *PAGE_ENTRIES,
     *("predictions.csv", "features.csv", "features.csv.toml", "findings.csv", "study.toml"),
-    *("models", "masks", "cache", RECORD),
+    *("methods.txt", "models", "masks", "cache", RECORD),
 )
 
 
@@ -106,11 +107,18 @@ class RunFolder(Results):
         return name or self.model_names[0]
 
     def model(self, name: str | None = None) -> Model:
+        return self._load(self.record["models"][self.model_name(name)]["file"])
+
+    def reference(self, name: str) -> Reference | None:
+        from lesionlab.evaluation.explanation import Reference
+
+        file = self.record["models"][name]["reference"]
+        return Reference(**self._load(file)) if file else None
+
+    def _load(self, file: str) -> Any:
         from lesionlab.models.store import load_model
 
-        return load_model(
-            self.folder / "models" / Path(self.record["models"][self.model_name(name)]["file"]).name
-        )
+        return load_model(self.folder / "models" / Path(file).name)
 
     def predictions(self) -> pd.DataFrame:
         """The held-out predictions."""

@@ -3,130 +3,80 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
-from lesionlab.core.errors import Finding
 from lesionlab.core.images import Source
-from lesionlab.evaluation.comparison import compare_models
-from lesionlab.evaluation.scores import Scores, score_models
 from lesionlab.io.fingerprint import fingerprint
 from lesionlab.io.write import atomic, safe_name, write_table
 from lesionlab.models.store import save_model
 from lesionlab.report.page import write_page
 from lesionlab.report.performance import confusion_table
+from lesionlab.study.conduct import scratch_folder
 from lesionlab.study.configure import write_settings
-from lesionlab.study.extraction import Extraction
 from lesionlab.study.feature_table import write_features
-from lesionlab.study.folds import ArmResult, Problem, held_out_predictions
+from lesionlab.study.folds import ArmResult
+from lesionlab.study.manuscript import methods
+from lesionlab.study.outcome import Outcome
 from lesionlab.study.output import write_findings, write_json
 from lesionlab.study.run_folder import SEGMENTER, write_record
 from lesionlab.study.run_report import run_page
 
 
-def write_run(
-    folder: Path,
-    extraction: Extraction,
-    problem: Problem,
-    results: Sequence[ArmResult],
-    record: dict[str, Any],
-) -> None:
+def write_run(folder: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     """Everything is written aside first, so a failure leaves an earlier run's files as they were."""
-    extraction = _with_all_findings(extraction, results)
-    files = {result.arm.name: f"{safe_name(result.arm.name)}.safetensors" for result in results}
-    for abandoned in folder.glob("cache/writing-*"):
-        shutil.rmtree(abandoned)
-    (folder / "cache").mkdir(exist_ok=True)
-    with TemporaryDirectory(prefix="writing-", dir=folder / "cache") as name:
-        aside = Path(name)
-        _write_models(aside, extraction, results, files)
-        _write_results(aside, extraction, problem, results)
-        written = {
-            path.relative_to(aside).as_posix(): fingerprint(Source(path))
-            for path in sorted(aside.rglob("*"))
-            if path.is_file()
-        }
-        earlier = record.get("files", {})
-        write_record(folder, record | {"finished": False, "files": earlier | written})
-        _move_in(aside, folder, written, stale=set(earlier) - set(written))
-    models = {r.arm.name: {"file": files[r.arm.name], "threshold": r.final.threshold} for r in results}
+    aside, origins = scratch_folder(folder), outcome.extraction.origins
+    (aside / "models").mkdir()
     facts = {
-        "classes": problem.classes,
-        "positive": problem.positive,
-        "models": models,
-        "features": extraction.cohort.features,
-        "mask_makers": extraction.origins.makers() if extraction.origins else {},
+        "classes": outcome.problem.classes,
+        "positive": outcome.problem.positive,
+        "site": outcome.heading("site"),
+        "models": {
+            result.arm.name: _write_model(aside / "models", outcome, result) for result in outcome.results
+        },
+        "features": outcome.cohort.features,
+        "mask_makers": origins.makers() if origins else {},
     }
+    _write_results(aside, outcome)
+    files = sorted(path for path in aside.rglob("*") if path.is_file())
+    written = {path.relative_to(aside).as_posix(): fingerprint(Source(path)) for path in files}
+    earlier = record.get("files", {})
+    write_record(folder, record | {"finished": False, "files": earlier | written})
+    _move_in(aside, folder, written, stale=set(earlier) - set(written))
     write_record(folder, record | facts | {"finished": True, "files": written})
+    shutil.rmtree(aside)
 
 
-def _with_all_findings(extraction: Extraction, results: Sequence[ArmResult]) -> Extraction:
-    cohort, template = extraction.cohort, extraction.settings.model.template
-    findings: list[Finding] = list(cohort.findings)
-    findings += (
-        each for result in results for fold in (*result.folds, result.final) for each in fold.findings
+def _write_model(folder: Path, outcome: Outcome, result: ArmResult) -> dict[str, Any]:
+    problem, name, reference = (
+        outcome.problem,
+        safe_name(result.arm.name),
+        outcome.references[result.arm.name],
     )
-    if template and any("outline_raw_" in name for name in cohort.features):
-        from lesionlab.study.photos import template_findings
+    stored: dict[str, Any] = {
+        "file": f"{name}.safetensors",
+        "reference": reference and f"{name}.reference.safetensors",
+        "threshold": result.final.threshold,
+        "cut_offs": problem.cut_offs(problem.plan.final, result.final, outcome.settings.review.coverage),
+    }
+    save_model(result.final.model, folder / stored["file"])
+    if reference:
+        save_model(reference.to_state(), folder / stored["reference"])
+    return stored
 
-        findings += template_findings(template, cohort.table["id"])
-    return replace(extraction, cohort=replace(cohort, findings=tuple(dict.fromkeys(findings))))
 
-
-def _write_models(
-    folder: Path, extraction: Extraction, results: Sequence[ArmResult], files: dict[str, str]
-) -> None:
-    (folder / "models").mkdir()
-    for result in results:
-        save_model(result.final.model, folder / "models" / files[result.arm.name])
-    for plan in extraction.settings.plans.values():
+def _write_results(folder: Path, outcome: Outcome) -> None:
+    for plan in outcome.settings.plans.values():
         if Path(plan.segmenter).is_file():
             shutil.copyfile(plan.segmenter, folder / SEGMENTER)
-
-
-def _write_results(
-    folder: Path, extraction: Extraction, problem: Problem, results: Sequence[ArmResult]
-) -> None:
-    cohort = extraction.cohort
-    settings = extraction.settings.model_copy(update={"positive": problem.positive})
-    predictions = held_out_predictions(problem, results)
-    scores = score_models(predictions, problem.classes, problem.positive, problem.seed)
-    comparisons = compare_models(predictions, problem.classes, problem.seed)
-    write_table(predictions, folder / "predictions.csv")
-    write_features(cohort, settings, folder / "features.csv")
-    write_findings(cohort.findings, folder / "findings.csv")
-    write_settings(settings, folder / "study.toml")
-    write_page(run_page(extraction, problem, results, predictions, scores, comparisons), folder)
-    write_table(confusion_table(scores), folder / "tables" / "confusion.csv")
-    summary = {
-        "format": 1,
-        "classes": problem.classes,
-        "positive": problem.positive,
-        "group": cohort.headings.get("group"),
-        "n_cases": len(problem.y),
-        "n_groups": len(set(problem.dataset.groups)),
-        "n_features": len(cohort.features),
-        "models": dict(_model_results(results, scores)),
-        "comparisons": [each.to_json() for each in comparisons],
-    }
-    write_json(summary, folder / "results.json")
-
-
-def _model_results(results: Sequence[ArmResult], scores: dict[str, Scores]) -> Iterator[tuple[str, Any]]:
-    for result in results:
-        cost = {
-            "fit_seconds": float(np.mean([fold.fit_seconds for fold in result.folds])),
-            "peak_memory_mb": max(fold.peak_memory_mb for fold in result.folds),
-            "input_size": result.final.input_size,
-        }
-        final = result.final
-        model = {"threshold": final.threshold, "chosen": final.chosen, "selected": final.selected}
-        yield result.arm.name, scores[result.arm.name].to_json() | cost | model
+    write_table(outcome.predictions, folder / "predictions.csv")
+    write_features(outcome.cohort, outcome.settings, folder / "features.csv")
+    write_findings(outcome.cohort.findings, folder / "findings.csv")
+    write_settings(outcome.settings, folder / "study.toml")
+    write_json(outcome.to_json(), folder / "results.json")
+    write_page(run_page(outcome), folder)
+    write_table(confusion_table(outcome.scores), folder / "tables" / "confusion.csv")
+    (folder / "methods.txt").write_text("\n\n".join(methods(outcome)) + "\n", encoding="utf-8")
 
 
 def _move_in(aside: Path, folder: Path, written: dict[str, str], stale: set[str]) -> None:

@@ -10,62 +10,62 @@ import pandas as pd
 
 from lesionlab.core.cohort import Case, Cohort
 from lesionlab.core.errors import InputError
-from lesionlab.evaluation.comparison import BASELINE, Comparison
+from lesionlab.evaluation.comparison import BASELINE
 from lesionlab.evaluation.scores import Scores
 from lesionlab.evaluation.selection import f_test, model_features
 from lesionlab.io.pairs import read_pair
 from lesionlab.report.cohort import acquisition_table, cohort_table, flow_chart
 from lesionlab.report.comparison import Spent, comparison_section, verdicts
-from lesionlab.report.features import feature_blocks, formula_blocks, settings_table
+from lesionlab.report.confounders import confounder_section, verdict
+from lesionlab.report.features import feature_blocks, formula_blocks, importance_blocks, settings_table
 from lesionlab.report.findings import findings_section, worries
-from lesionlab.report.page import Block, Gallery, Notice, Page, Section, Text
+from lesionlab.report.page import Block, Gallery, Notice, Page, Section, Table, Text
 from lesionlab.report.performance import doubts, headline, performance_section
 from lesionlab.report.pictures import overlay
-from lesionlab.study.extraction import Extraction
+from lesionlab.report.screening import combat_blocks, filter_blocks
+from lesionlab.report.uncertainty import set_table, uncertainty_section
 from lesionlab.study.folds import ArmResult, Problem
+from lesionlab.study.limits import small_classes
+from lesionlab.study.manuscript import manuscript_section
+from lesionlab.study.outcome import Outcome
 
 _PICTURES = 10
 _MOST_WORRIES = 6
 
 
-def run_page(
-    extraction: Extraction,
-    problem: Problem,
-    results: Sequence[ArmResult],
-    predictions: pd.DataFrame,
-    scores: Mapping[str, Scores],
-    comparisons: Sequence[Comparison],
-) -> Page:
-    cohort, lead = extraction.cohort, results[0].arm.name
-    group = cohort.headings.get("group", "group") if "group" in cohort.table else ""
+def run_page(outcome: Outcome) -> Page:
+    cohort, problem, scores, lead = outcome.cohort, outcome.problem, outcome.scores, outcome.lead.arm.name
+    group, predictions, origins = outcome.heading("group"), outcome.predictions, outcome.extraction.origins
     summary = [
         *headline(lead, scores[lead].cases, problem.positive, scores[BASELINE].cases),
-        Text(_how_tested(cohort, problem, group, others=len(results) - 2)),
-        *verdicts(comparisons)[:1],
+        Text(_how_tested(cohort, problem, group, others=len(outcome.learners) - 1)),
+        *verdicts(outcome.comparisons)[:1],
         Text("What to worry about", "heading"),
+        *([verdict(outcome.review, outcome.heading("site"))] if outcome.review else []),
         *_worries(cohort, scores[lead], group),
     ]
-    people = [
-        flow_chart(cohort, cohort.findings),
-        cohort_table(cohort),
-        *acquisition_table(extraction.acquisitions),
-    ]
+    people = [flow_chart(cohort, cohort.findings), cohort_table(cohort)]
     sections = [
         performance_section(scores, problem.positive, group),
-        comparison_section(comparisons, predictions, scores, problem.positive, _spent(results)),
-        Section("Features", list(_feature_blocks(problem, results))),
-        Section("Models", list(_model_blocks(problem, results))),
+        comparison_section(
+            outcome.comparisons, predictions, scores, problem.positive, _spent(outcome.results)
+        ),
+        confounder_section(lead, outcome.review, list(_combat_blocks(outcome))),
+        uncertainty_section(scores, problem.positive, list(_set_blocks(outcome))),
+        Section("Features", list(_feature_blocks(outcome))),
+        Section("Models", list(_model_blocks(problem, outcome.learners))),
         *_outline_sections(cohort, problem.seed),
-        Section("Cohort", people),
+        Section("Cohort", [*people, *acquisition_table(outcome.extraction.acquisitions)]),
         Section("Images", list(_galleries(cohort, predictions[predictions["model"] == lead]))),
-        *([extraction.origins.section()] if extraction.origins and len(extraction.origins.table) else []),
+        *([origins.section()] if origins and len(origins.table) else []),
         findings_section(cohort.findings),
+        manuscript_section(outcome),
     ]
     counts = ", ".join(
-        f"{count:,} {name}" for name, count in zip(problem.classes, np.bincount(problem.y), strict=True)
+        f"{n:,} {name}" for name, n in zip(problem.classes, np.bincount(problem.y), strict=True)
     )
     subtitle = f"{len(problem.y):,} cases ({counts}) and {len(cohort.features):,} features"
-    return Page(extraction.settings.title or "Diagnostic model report", subtitle, summary, sections)
+    return Page(outcome.settings.title or "Diagnostic model report", subtitle, summary, sections)
 
 
 def _spent(results: Sequence[ArmResult]) -> dict[str, Spent]:
@@ -90,7 +90,7 @@ def _how_tested(cohort: Cohort, problem: Problem, group: str, others: int) -> st
         text += f" cross-validation{f', repeated {repeats} times' if repeats > 1 else ''}."
     if group:
         text += (
-            f" Cases that share a '{group}' were kept together ({cohort.table['group'].nunique():,} groups)."
+            f" Cases with the same '{group}' were kept together ({cohort.table['group'].nunique():,} groups)."
         )
     text += f" The positive class is '{problem.positive}'."
     return text + (
@@ -115,10 +115,27 @@ def _worries(cohort: Cohort, scores: Scores, group: str) -> list[Notice]:
     return notices
 
 
-def _feature_blocks(problem: Problem, results: Sequence[ArmResult]) -> Iterator[Block]:
-    rows = problem.plan.final.train
-    train, y = problem.dataset.take(rows), problem.y[rows]
-    for result in (each for each in results if each.final.selected):
+def _combat_blocks(outcome: Outcome) -> Iterator[Block]:
+    if harmoniser := getattr(outcome.lead.final.model.input, "harmoniser", None):
+        yield from combat_blocks(outcome.problem.dataset.take(outcome.problem.plan.final.train), harmoniser)
+
+
+def _set_blocks(outcome: Outcome) -> Iterator[Block]:
+    coverage = outcome.settings.review.coverage
+    too_small = {
+        name: f"none: only {n} training groups"
+        for name, n in small_classes(outcome.problem, coverage).items()
+    }
+    if outcome.sets:
+        yield set_table(outcome.sets, coverage, too_small)
+
+
+def _feature_blocks(outcome: Outcome) -> Iterator[Block]:
+    problem, review, lead = outcome.problem, outcome.review, outcome.lead
+    train, y = problem.dataset.take(problem.plan.final.train), problem.y[problem.plan.final.train]
+    if review and review.importance is not None:
+        yield from importance_blocks(lead.arm.name, review.clusters, review.importance)
+    for result in (each for each in outcome.results if each.final.selected):
         model = result.final.model
         yield from feature_blocks(
             result.arm.name,
@@ -128,14 +145,29 @@ def _feature_blocks(problem: Problem, results: Sequence[ArmResult]) -> Iterator[
             model_features(train, model),
             np.array(problem.classes)[y],
         )
+    if kept := getattr(lead.final.model.input, "columns", None):
+        offered = [name for block in lead.arm.blocks for name in train.blocks[block]]
+        yield from filter_blocks(train, offered, kept, problem.options)
 
 
 def _model_blocks(problem: Problem, results: Sequence[ArmResult]) -> Iterator[Block]:
-    finals = {result.arm.name: result.final for result in results if result.arm.name != BASELINE}
+    finals = {result.arm.name: result.final for result in results}
     if finals:
         yield settings_table(finals, problem.positive)
     for name, final in finals.items():
         yield from formula_blocks(name, final.model, problem.classes, problem.positive)
+        if final.trials is not None:
+            best = (
+                final.trials.sort_values("auc", ascending=False, kind="stable")
+                if "auc" in final.trials
+                else final.trials
+            )
+            yield Table(
+                f"search_{name}",
+                f"The settings that '{name}' tried, with their inner folds' figures.",
+                best,
+                most_rows=5,
+            )
 
 
 def _outline_sections(cohort: Cohort, seed: int) -> list[Section]:

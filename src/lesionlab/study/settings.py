@@ -66,6 +66,13 @@ class Validation(Options):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
 
+class ReviewOptions(Options):
+    """`checks` covers the confounders and the features' importance. `coverage` is the prediction sets' aim."""
+
+    checks: bool = True
+    coverage: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
+
+
 class Resolved(Options):
     """Marks settings as complete, so that no preset is laid under them.
 
@@ -85,9 +92,11 @@ class StudySettings(Options):
     title: str | None = None
     preset: str = "standard"
     positive: str | None = None
+    second_mask: str | None = None
     table: CohortOptions = Field(default_factory=CohortOptions)
     validation: Validation = Field(default_factory=Validation)
     model: ModelOptions = Field(default_factory=ModelOptions)
+    review: ReviewOptions = Field(default_factory=ReviewOptions)
     features: FeatureSettings = Field(default_factory=FeatureSettings)
     sequences: dict[str, FeatureSettings] = Field(default_factory=dict)
     resolved: Resolved | None = None

@@ -1,4 +1,4 @@
-"""Where the table names no site, the scanner or the picture's size stands in for it."""
+"""What measuring reveals about a cohort: its sites, where the table names none, and copies of one picture."""
 
 from __future__ import annotations
 
@@ -8,34 +8,45 @@ import pandas as pd
 
 from lesionlab.core.cohort import ROLES, Cohort
 from lesionlab.core.errors import Finding
+from lesionlab.study.extraction import Extraction
+from lesionlab.study.quick_checks import join_alike
 
 # Pictures cropped one by one all differ in size, which says nothing about where they came from.
 _FEWEST_CASES_PER_SITE = 5
+SOURCES = {
+    "camera and picture size": ("scanner", "picture"),
+    "scanner": ("scanner",),
+    "picture size": ("picture",),
+}
 
 
-def with_sites(cohort: Cohort, acquisitions: pd.DataFrame) -> Cohort:
-    if "site" in cohort.table or acquisitions.empty:
-        return cohort
-    first = acquisitions.drop_duplicates("id").set_index("id").reindex(cohort.table["id"])
-    scanners = first["scanner"].where(first["scanner"] != "")
-    sizes = first["size"].where(first["is_picture"].astype(bool))
-    for source, sites in (
-        (
-            "scanner or camera",
-            scanners if sizes.isna().all() else (scanners.fillna("") + " " + sizes).str.strip(),
-        ),
-        ("scanner or camera", scanners),
-    ):
-        if 1 < sites.nunique() <= len(sites) / _FEWEST_CASES_PER_SITE:
-            source = source if scanners.notna().any() else "picture size"
-            return _with_column(cohort, sites.fillna("unknown").tolist(), source)
-    return cohort
+def with_sites_and_copies(extraction: Extraction) -> Extraction:
+    cohort, acquisitions = extraction.cohort, extraction.acquisitions
+    pictures = acquisitions[acquisitions["signature"] != ""]
+    cohort = join_alike(cohort, zip(pictures["id"], pictures["signature"], strict=True))
+    for source, facts in SOURCES.items() if "site" not in cohort.table else ():
+        is_known = (acquisitions[list(facts)] != "").any().all()
+        if (
+            is_known
+            and 1
+            < _sites(cohort, acquisitions, source).nunique()
+            <= len(cohort.table) / _FEWEST_CASES_PER_SITE
+        ):
+            note = Finding(
+                "note", "site-inferred", f"The table names no site, so the {source} serves as the site."
+            )
+            cohort = replace(with_sites(cohort, acquisitions, source), findings=(*cohort.findings, note))
+            break
+    return replace(extraction, cohort=cohort)
 
 
-def _with_column(cohort: Cohort, sites: list[str], source: str) -> Cohort:
+def with_sites(cohort: Cohort, acquisitions: pd.DataFrame, source: str) -> Cohort:
     table = cohort.table.copy()
-    table.insert(sum(role in table for role in ROLES[: ROLES.index("site")]), "site", sites)
-    note = Finding("note", "site-inferred", f"The table names no site, so the {source} serves as the site.")
-    return replace(
-        cohort, table=table, headings={**cohort.headings, "site": source}, findings=(*cohort.findings, note)
-    )
+    place = sum(role in table for role in ROLES[: ROLES.index("site")])
+    table.insert(place, "site", _sites(cohort, acquisitions, source).tolist())
+    return replace(cohort, table=table, headings={**cohort.headings, "site": source})
+
+
+def _sites(cohort: Cohort, acquisitions: pd.DataFrame, source: str) -> pd.Series:
+    first = acquisitions.drop_duplicates("id").set_index("id").loc[cohort.table["id"], list(SOURCES[source])]
+    return pd.Series([", ".join(filter(None, facts)) or "unknown" for facts in first.to_numpy()])
