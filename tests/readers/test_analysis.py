@@ -133,6 +133,8 @@ def test_a_table_as_people_save_it_gives_the_same_result(reads, tmp_path):
         (lambda t: t.assign(answer=t.index % 2), "none of the classes"),
         (lambda t: t.assign(reader=t["reader"].mask(t.index == 4)), "Row 5 below the headings has no reader"),
         (lambda t: t.assign(confidence=t["confidence"].astype(str).mask(t.index == 1, "x")), "not a number"),
+        (lambda t: t.assign(p_benign=0.5 + (t.index == 3) / 10), "'003' has conflicting values in the p_"),
+        (lambda t: t.assign(score=np.where(t.index == 3, np.inf, 1)), "row 4: the number is infinite"),
         (lambda t: t.drop(columns="answer"), "no answer and no score"),
         (lambda t: t.assign(answer=t["answer"].mask(t["condition"] == "aided")), "Condition 'aided' has no"),
         (lambda t: t.drop(columns="condition"), "no column 'condition'"),
@@ -201,6 +203,8 @@ def test_probabilities_are_the_models_unless_they_vary_by_reader(reads):
     by_case = reads["case"].astype(int) % 2 * 0.5 + 0.2
     models = analyse_reads(reads.assign(p_malignant=by_case))
     assert models.results["model"]["auc"] == 1 and models.verdict == analyse_reads(reads).verdict
+    two_models = analyse_reads(reads.assign(p_malignant=by_case + (reads["condition"] == "aided") / 10))
+    assert two_models.verdict == models.verdict and kinds(two_models) == {"several-models"}
     own = analyse_reads(reads.assign(p_malignant=by_case + reads.index / 1000))
     assert "auc" not in own.results["model"] and (own.readers["auc"] == 1).all()
 

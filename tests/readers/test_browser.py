@@ -129,7 +129,7 @@ def test_a_whole_study_on_scans(tmp_path, open_page):
         overview.get_by_role("row").filter(has_text=MARKUP).get_by_role("button", name="Revoke").click()
         expect(overview.get_by_text("Link revoked")).to_be_visible()
         doubter.reload()
-        expect(doubter.get_by_text("This link does not open the study")).to_be_visible()
+        expect(doubter.get_by_text("This link does not work")).to_be_visible()
 
     command("readers", "export", study, "-o", tmp_path / "reads.csv")
     said = command("readers", "analyse", tmp_path / "reads.csv", "-o", tmp_path / "report").stdout
@@ -267,7 +267,8 @@ def test_the_viewer_and_a_lost_connection(scans, tmp_path, open_page):
 
 def test_a_fixed_display_only_scrolls(scans, tmp_path, open_page):
     display = {"fixed": True, "zoom": 2, "windows": {"": (300, 600)}}
-    study = make_study(scans, tmp_path / "study", "Ana", cases=6, show_sets=True, display=display).folder
+    shown = {"display": display, "show_sets": True, "class_names": {"adenoma": "Pleomorphic adenoma"}}
+    study = make_study(scans, tmp_path / "study", "Ana", cases=6, **shown).folder
     with served(study) as (_, address):
         page = open_page(links_of(study, address)[1])
         page.get_by_role("button", name="Begin").click()
@@ -279,8 +280,12 @@ def test_a_fixed_display_only_scrolls(scans, tmp_path, open_page):
         page.mouse.move(300, 100)
         page.mouse.up(button="right")
         expect(page.locator(".pane .top-right").first).to_have_text("Slice 6 / 6")
-        expect(page.locator(".pane .bottom-left").first).to_have_text("W 600 L 300 Zoom 2.0×")
+        expect(page.locator(".pane .bottom-left").first).to_have_text("Zoom 2.0× W 600 L 300")
         expect(page.get_by_role("button", name="Window")).to_be_hidden()
         expect(page.locator(".pane").last).to_contain_text("Not available for this case")
+        page.get_by_role("button", name="Marker").click()
+        page.keyboard.press("?")
+        expect(page.get_by_role("dialog")).to_be_visible()
+        page.keyboard.press("Escape")
         save_with_keys(page, "Save", "1a")
-        expect(page.locator("#model")).to_contain_text("It cannot rule out: adenoma")
+        expect(page.locator("#model")).to_contain_text("plausible: Pleomorphic adenoma")

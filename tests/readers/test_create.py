@@ -94,6 +94,7 @@ def test_an_unreadable_case_gives_way_to_another(tmp_path):
         ({"cases": 12, "trainees": "Tom"}, "too few cases"),
         ({"readers": "Ana,ana"}, "Two readers"),
         ({"readers": "0"}, "no readers"),
+        ({"class_names": {"adenoma": "warthin"}}, "name of its own"),
         ({"design": "random"}, "sequential"),
         ({"display": {"windows": {"T3": (1, 2)}}}, "no sequence 'T3'"),
         ({"display": {"windows": {"t1": (1, 0)}}}, "above zero"),
@@ -109,6 +110,9 @@ def test_a_study_is_never_overwritten_and_a_newer_one_is_refused(scans, tmp_path
     folder = make_study(scans, tmp_path / "study", cases=6).folder
     with pytest.raises(InputError, match="new folder"):
         make_study(scans, folder)
+    (folder / "reads.sqlite").write_bytes(b"")
+    with pytest.raises(InputError, match="cannot be opened"):
+        Store.open(folder)
     content = json.loads((folder / "study.json").read_text(encoding="utf-8"))
     for text, message in ((json.dumps(content | {"reader_study_format": 2}), "newer"), ("{", "damaged")):
         (folder / "study.json").write_text(text, encoding="utf-8")

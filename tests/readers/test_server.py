@@ -186,6 +186,14 @@ def test_a_malformed_answer_is_not_stored(scans, tmp_path, visit, change, status
     assert not store.answer_rows("study")
 
 
+def test_an_answer_that_cannot_be_written_is_not_acknowledged(scans, tmp_path, visit):
+    store, ana, *_ = visit(make_study(scans, tmp_path / "study", cases=2).folder)
+    store._rows("PRAGMA query_only = ON")
+    assert ana.answer(1, "first").status_code == 503 and "model" not in ana.screen()
+    store._rows("PRAGMA query_only = OFF")
+    assert "model" in ana.answer(1, "first").json()
+
+
 def test_the_washout_holds_the_second_session_back(scans, tmp_path, visit, monkeypatch):
     store, ana, ben, _ = visit(make_study(scans, tmp_path / "study", cases=6, design="crossover").folder)
     waiting = ana.read_on()

@@ -43,7 +43,7 @@ def create(
         _option("Ana:senior,Ben:junior; a table of reader and experience; or a count (5).", panel=_PEOPLE),
     ] = None,
     trainees: Annotated[
-        str | None, _option("The same, for teaching mode, which shows the true answers.", panel=_PEOPLE)
+        str | None, _option("The same, for teaching mode. With no --readers, only teaching.", panel=_PEOPLE)
     ] = None,
     model: Annotated[
         str | None, _option("By default, the run's first.", panel=_DESIGN, metavar="NAME")
@@ -72,12 +72,16 @@ def create(
     ] = None,
     zoom: Annotated[float, _option("Above 1, images open centred on the lesion.", panel=_SHOWN)] = 1,
     marker: Annotated[str, _option("box or none.", panel=_SHOWN)] = "box",
+    class_names: Annotated[
+        str | None, _option("In place of the labels: mel=Melanoma,nv=Nevus.", panel=_SHOWN)
+    ] = None,
     title: Annotated[str, _option("The heading of every page.", panel=_SHOWN)] = "Reader study",
     instructions: Annotated[str, _option("Shown before the first case.", panel=_SHOWN)] = "",
 ) -> None:
     """Sample held-out cases, and give each reader a private link and their own order."""
     from lesionlab.study.reader_create import create_reader_study
 
+    renamed = (entry.partition("=") for entry in _split(class_names))
     made = create_reader_study(
         run,
         out or Path(f"{run.resolve()}-readers"),
@@ -97,6 +101,7 @@ def create(
         marker=marker,
         title=title,
         instructions=instructions,
+        class_names={label.strip(): name.strip() for label, _, name in renamed},
         seed=seed,
     )
     for mode, people in (("study", "Readers"), ("teaching", "Trainees")):

@@ -5,6 +5,7 @@ proxy's log, and no other site can make a request in a reader's name.
 """
 
 import secrets
+import sqlite3
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from lesionlab.core.progress import log
 from lesionlab.readerapp.screens import reader_screen
 from lesionlab.readers.folder import read_slice
 from lesionlab.readers.settings import CONFIDENCE_LEVELS
@@ -154,6 +156,13 @@ def create_app(store: Store) -> FastAPI:
     @app.exception_handler(OutOfTurn)
     def out_of_turn(_: Request, error: OutOfTurn) -> Response:
         return JSONResponse({"detail": str(error)}, 409)
+
+    @app.exception_handler(sqlite3.OperationalError)
+    def disk_trouble(_: Request, error: sqlite3.OperationalError) -> Response:
+        log.warning(
+            "The study's folder cannot be used: %s. Browsers keep their answers and try again.", error
+        )
+        return JSONResponse({"detail": "The study's folder cannot be used just now."}, 503)
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> Response:

@@ -35,6 +35,7 @@ def _study(manifest: Manifest, reader: Reader) -> dict[str, Any]:
         "teaching": reader.mode == "teaching",
         "crossover": reader.mode == "study" and settings.design == "crossover",
         "classes": manifest.classes,
+        "class_names": [settings.class_names.get(name, name.replace("_", " ")) for name in manifest.classes],
         "confidence_levels": CONFIDENCE_LEVELS,
         "sequences": manifest.sequences,
         "fixed": settings.display.fixed,

@@ -19,7 +19,7 @@ from lesionlab.readers.settings import DisplaySettings
 _LEVELS = 65_535
 # A larger photograph would be tens of megabytes as a PNG, so it is sent as a JPEG of high quality.
 _LOSSLESS_PIXELS = 2_500_000
-_SOFT_TISSUE, _LUNG = (40.0, 400.0), (-600.0, 1500.0)
+_AS_SAVED, _SOFT_TISSUE, _LUNG = (127.5, 255.0), (40.0, 400.0), (-600.0, 1500.0)
 
 
 @dataclass(frozen=True)
@@ -74,22 +74,24 @@ def prepare_view(
     placed = not isinstance(image.grid, UnplacedGrid)
 
     if image.is_colour:
-        hounsfield, window, slope, intercept = False, (127.5, 255.0), 1.0, 0.0
+        hounsfield, window, slope, intercept = False, _AS_SAVED, 1.0, 0.0
         picture_format = "png" if data.shape[1] * data.shape[2] <= _LOSSLESS_PIXELS else "jpeg"
         media_type = f"image/{picture_format}"
         slices = (_encode_colour(picture, picture_format) for picture in data)
     else:
         hounsfield = _is_hounsfield(image)
-        window = _automatic_window(data, lesion, hounsfield)
+        is_picture = data.dtype == np.uint8 and not placed
+        window = _AS_SAVED if is_picture else _automatic_window(data, lesion, hounsfield)
         slope, intercept = _quantisation(data, window)
         media_type = "application/octet-stream"
         slices = (_encode_grey(picture, slope, intercept) for picture in data)
 
     boxes = _boxes(lesion)
+    slice_step, row_step, column_step = (image.grid.spacing[axis] for axis in order)
     view = View(
         media_type=media_type,
         shape=lesion.shape,
-        spacing=tuple(image.grid.spacing[axis] for axis in order),
+        spacing=(slice_step, row_step, column_step),
         in_mm=image.grid.unit == "mm",
         plane=plane.name if placed else "",
         edges=plane.edges if placed else "",
@@ -141,8 +143,6 @@ def _finite_sample(data: np.ndarray) -> np.ndarray:
 
 def _automatic_window(data: np.ndarray, lesion: np.ndarray, hounsfield: bool) -> tuple[float, float]:
     """(level, width). The lesion's own values do not set it, or its numbers would hint at the diagnosis."""
-    if data.dtype == np.uint8:
-        return 127.5, 255.0
     if hounsfield:
         return _LUNG if _lies_in_lung(data, lesion) else _SOFT_TISSUE
     sample = _finite_sample(data)

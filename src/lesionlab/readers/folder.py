@@ -53,35 +53,38 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(
             "This is not a reader study's folder.", "Give the folder that `readers create` wrote.", folder
         )
-    for name in (IMAGES, READS):
-        if not (folder / name).is_file():
-            raise InputError("This part of the reader study is missing.", _RESTORE, folder / name)
     try:
         content = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if isinstance(content, dict) and content.get("reader_study_format") in range(FORMAT_VERSION + 1, 999):
+        version = content.get("reader_study_format") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(
-                f"This reader study has format {content['reader_study_format']}, from a newer lesionlab. "
+                f"This reader study has format {version}, from a newer lesionlab. "
                 f"This one reads format {FORMAT_VERSION}.",
                 "Upgrade lesionlab.",
                 folder / MANIFEST,
                 kind="newer-format",
             )
-        return Manifest.model_validate(content)
+        manifest = Manifest.model_validate(content)
     except (json.JSONDecodeError, UnicodeDecodeError, ValidationError):
         raise InputError("The study's description is damaged.", _RESTORE, folder / MANIFEST) from None
+    _check_database(folder / IMAGES, "slices")
+    _check_database(folder / READS, "answers")
+    return manifest
+
+
+def _check_database(path: Path, table: str) -> None:
+    if not path.is_file():
+        raise InputError("This part of the reader study is missing.", _RESTORE, path)
+    try:
+        with closing(connect(path)) as database:
+            database.execute(f"SELECT 1 FROM {table} LIMIT 1")
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"This part of the study cannot be opened: {error}.", _RESTORE, path) from None
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    """A connection that commits only when told, and that threads may share under their owner's lock."""
-    connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-    try:
-        connection.execute("SELECT count(*) FROM sqlite_master")
-    except sqlite3.DatabaseError as error:
-        connection.close()
-        raise InputError(
-            f"This part of the reader study cannot be opened: {error}.", _RESTORE, path
-        ) from None
-    return connection
+    """A connection with no hidden transactions, which threads may share under their owner's lock."""
+    return sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
 
 
 def write_slices(folder: Path, case: int, view: int, slices: Iterable[bytes]) -> None:

@@ -48,7 +48,8 @@ def describe_design(done: np.ndarray) -> str:
 
 def compare_conditions(reads: Reads, figures: np.ndarray, among: np.ndarray) -> Test:
     """Test `figures[condition, reader, unit]` for the readers numbered in `among`."""
-    cells = _cells_to_use(np.isfinite(figures[:, among]).all(axis=-1), reads.done[:, among].any(axis=-1))
+    usable = np.isfinite(figures[:, among]).sum(axis=-1) == figures.shape[-1]
+    cells = _cells_to_use(usable, reads.done[:, among].sum(axis=-1) > 0)
     kept = cells.any(axis=0)
     readers, dropped, cells = among[kept], tuple(among[~kept].tolist()), cells[:, kept]
     if not kept.any():

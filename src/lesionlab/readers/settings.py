@@ -43,10 +43,14 @@ class DisplaySettings(Options):
 
 
 class ReaderStudySettings(Options):
-    """`cases` and `teaching_cases` default to 30 and 10, or to as many as the run has."""
+    """`cases` and `teaching_cases` default to 30 and 10, or to as many as the run has.
+
+    `class_names` is what readers see in place of a label such as `mel`.
+    """
 
     title: str = Field(default="Reader study", min_length=1, max_length=200)
     instructions: str = Field(default="", max_length=10_000)
+    class_names: dict[str, str] = Field(default_factory=dict)
     model: str | None = None
     cases: int | None = Field(default=None, ge=2)
     teaching_cases: int | None = Field(default=None, ge=1)

@@ -154,11 +154,35 @@ def _probabilities(
     given = np.isfinite(values).any(axis=0)
     if len(classes) == 2 and given.sum() == 1:
         values[:, ~given] = 1 - values[:, given]
-    readers_own = bool((pd.DataFrame(values).groupby(rows["case"].to_numpy()).nunique() > 1).any(axis=None))
-    if readers_own:
+    own = _are_readers_own(rows, values)
+    if own:
         problem = "The p_ columns differ between reads of one case, so they are taken as the readers' own."
         findings.append(Finding("note", "readers-probabilities", problem))
-    return values, readers_own
+    elif _varies(rows, values, ["case"]).any():
+        problem = "The p_ columns differ by condition, as if from several models, so they were not used."
+        findings.append(Finding("note", "several-models", problem))
+        values[:] = np.nan
+    return values, own
+
+
+def _varies(rows: pd.DataFrame, values: np.ndarray, keys: list[str]) -> pd.Series:
+    """Whether the values differ, for each set of two or more rows that share `keys`."""
+    sets = pd.DataFrame(values, index=rows.index).groupby([rows[key] for key in keys])
+    return (sets.nunique() > 1).any(axis=1)[(sets.count() > 1).any(axis=1)]
+
+
+def _are_readers_own(rows: pd.DataFrame, values: np.ndarray) -> bool:
+    """Readers differ on many cases. A difference on only a few is a slip in copying the model's."""
+    varies = _varies(rows, values, ["case", "condition"])
+    varies = _varies(rows, values, ["case"]) if varies.empty else varies
+    if 0 < varies.mean() < 0.2:
+        case = varies.index.get_level_values("case")[varies][0]
+        raise InputError(
+            f"Case '{case}' has conflicting values in the p_ columns, though most cases have one value.",
+            "Give the model's probabilities alike on all of a case's rows.",
+            kind="conflicting-probabilities",
+        )
+    return bool(varies.any())
 
 
 def _scores(
@@ -171,8 +195,6 @@ def _scores(
     """`[row, class]` scores for ROC analysis, and the column that they come from."""
     scores = np.full((len(rows), len(classes)), np.nan)
     if rows["score"].notna().any():
-        if np.isinf(rows["score"]).any():
-            raise InputError("A score is infinite.", "Write a number there, or leave the cell empty.")
         if positive is not None:
             scores[:, positive] = rows["score"]
             if len(classes) == 2:

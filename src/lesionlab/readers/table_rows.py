@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.io.tables import find_column, require_column, tidy_labels, to_numbers
+from lesionlab.io.tables import find_column, heading_key, require_column, tidy_labels, to_numbers
 
 KEYS = ["reader", "case", "condition"]
 ANSWERS = ["answer", "first_answer", "model_answer"]
@@ -63,9 +63,14 @@ def _columns(table: pd.DataFrame) -> pd.DataFrame:
         words = column(name).dropna().astype(str).str.strip().str.lower()
         in_words = len(words) and words.isin(_CONFIDENCE_WORDS).all()
         rows[name] = words.map(_CONFIDENCE_WORDS).astype(float) if in_words else to_numbers(column(name))
+    known = {heading_key(label) for label in spelled.dropna().unique()}
     for heading in table.columns:
-        if str(heading).lower().startswith("p_"):
+        if str(heading).lower().startswith("p_") and heading_key(heading[2:]) in known:
             rows[f"p_{heading[2:]}"] = to_numbers(table[heading])
+    for name, infinite in np.isinf(rows.select_dtypes("number")).items():
+        if infinite.any():
+            problem = f"Column '{name}', row {infinite.argmax() + 1}: the number is infinite."
+            raise InputError(problem, "Write a number there, or leave the cell empty.", kind="bad-number")
     return rows
 
 

@@ -232,9 +232,9 @@ def _methods(analysis: Analysis) -> Iterator[str]:
     test = analysis.tests.get(analysis.primary)
     if test and test.comparison:
         unit = "case" if reads.units == len(reads.cases) else "patient"
-        readers = "fixed" if test.comparison.method == "fixed-readers" else "random"
+        random = "Cases" if test.comparison.method == "fixed-readers" else "Readers and cases"
         yield (
             f"The primary metric was {in_sentence(analysis.primary)}. The estimator was {test.estimator}. "
-            f"Cases were random and readers {readers}, and the jackknife left out one {unit} at a time. "
+            f"{random} were treated as random, and the jackknife left out one {unit} at a time. "
             "Tests are two-sided, and those of the other metrics are not adjusted for their number."
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lesionlab.report.style import GREY, colour, panel_size, panels, roc_axes
 from lesionlab.stats.metrics import roc_curve
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -32,8 +33,10 @@ def change_by_reader(analysis: Analysis) -> Chart:
         for axes, metric in zip(panels(canvas, len(metrics), 5), metrics, strict=True):
             values = analysis.figures[Measure(metric)][..., -1]
             for number, (group, members) in enumerate(reads.groups.items()):
-                style = {"color": colour(number), "marker": _marker(number), "markersize": 3.5, "alpha": 0.6}
-                axes.plot(values[:, members], linewidth=1, **style)[0].set_label(group)
+                lines = axes.plot(
+                    values[:, members], color=colour(number), marker=_marker(number), ms=3.5, lw=1, alpha=0.6
+                )
+                lines[0].set_label(group)
             means = [mean.value if mean else math.nan for mean in analysis.tests[metric].means]
             axes.plot(means, color="black", linewidth=2.2, marker="o", label="Mean")
             if Measure(metric) in analysis.model:
@@ -108,15 +111,15 @@ def _draw_readers(axes: Axes, analysis: Analysis, diagnosis: int) -> None:
     for number in range(min(len(reads.conditions), 2)):
         points, counts = np.unique(np.c_[x[number], y[number]].round(6), axis=0, return_counts=True)
         for point, count in zip(points[counts > 1], counts[counts > 1], strict=True):
-            place = {"xytext": (6, -10 if number else 4), "textcoords": "offset points"}
-            axes.annotate(str(count), point, color=colour(number), fontsize=7, **place)
+            offset = (6, -10 if number else 4)
+            axes.annotate(str(count), point, offset, textcoords="offset points", color=colour(number), size=7)
 
 
 def reader_curves(analysis: Analysis) -> list[Chart]:
     """For each class, a panel for each reader."""
     reads = analysis.reads
     count = min(len(reads.readers), MOST_READERS_DRAWN)
-    columns = 5 if count in (5, 9, 10) or count > 12 else 4
+    columns = math.ceil(count / math.ceil(count / 6))
 
     def drawer(diagnosis: int) -> Callable[[Figure], None]:
         def draw(canvas: Figure) -> None:
@@ -129,7 +132,8 @@ def reader_curves(analysis: Analysis) -> list[Chart]:
         return draw
 
     cut = f" These are the first {count} readers." if count < len(reads.readers) else ""
-    width, height = panel_size(count, columns, each=(2.05, 2.1) if columns == 5 else (2.4, 2.4))
+    side = min(10.2 / columns, 2.6)
+    width, height = panel_size(count, columns, each=(side, side))
     return [
         Chart(
             f"reader-roc-{diagnosis + 1}",
@@ -145,7 +149,7 @@ def reader_curves(analysis: Analysis) -> list[Chart]:
 def _draw_curves(axes: Axes, analysis: Analysis, reader: int, diagnosis: int) -> None:
     reads = analysis.reads
     areas = analysis.figures[Measure("auc", diagnosis)][:, reader, -1]
-    for number in np.flatnonzero(np.isfinite(areas)):
+    for number in np.flatnonzero(np.isfinite(areas)).tolist():
         curve = _curve(reads, reads.scores[number, reader], diagnosis)
         label = f"{reads.conditions[number][:16]}: {figure(areas[number])}"
         axes.plot(*curve, color=colour(number), linewidth=1.3, linestyle="-" if number else "--", label=label)
@@ -163,9 +167,10 @@ def _marker(number: int) -> str:
 
 
 def _one_legend(canvas: Figure) -> None:
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axes in canvas.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     columns = max(int(canvas.get_figwidth() / 1.6), 1)
-    canvas.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+    below: Any = "outside lower center"  # valid, but missing from matplotlib's type stubs
+    canvas.legend(entries.values(), entries.keys(), loc=below, ncols=columns)

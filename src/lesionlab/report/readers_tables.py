@@ -91,8 +91,9 @@ def by_reader(analysis: Analysis) -> pd.DataFrame:
         else []
     )
     for group, members in reads.groups.items():
-        for name, who in (*((reads.readers[number], [number]) for number in members), ("Mean", members)):
-            rows.append({"Reader": name, "Experience": group, **_performance(analysis, list(who), None)})
+        numbers = members.tolist()
+        for name, who in [*((reads.readers[number], [number]) for number in numbers), ("Mean", numbers)]:
+            rows.append({"Reader": name, "Experience": group, **_performance(analysis, who, None)})
     table = pd.DataFrame(rows)
     return table if any(reads.experience) else table.drop(columns="Experience")
 

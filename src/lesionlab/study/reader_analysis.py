@@ -84,7 +84,9 @@ def analyse_reads(
         refuse_overwrite((Path(out) / name for name in _TABLES), inputs)
         report = _write(analysis, results, reader_page(analysis, title), Path(out), overwrite)
     readers = reader_table(reads, analysis.figures)
-    return ReaderResults(verdict(analysis), readers, results, report, analysis.findings)
+    # Plain signs, because not every terminal's code page has the typographic ones.
+    summary = verdict(analysis).replace("−", "-").replace("’", "'")
+    return ReaderResults(summary, readers, results, report, analysis.findings)
 
 
 def _stored_reads(store: Store, teaching: bool) -> pd.DataFrame:

@@ -63,6 +63,7 @@ def create_reader_study(
     marker: str = "box",
     title: str = "Reader study",
     instructions: str = "",
+    class_names: Mapping[str, str] | None = None,
     seed: int = 0,
 ) -> CreatedStudy:
     """Sample a run's held-out cases, and write a folder that holds all that the study needs.
@@ -79,6 +80,7 @@ def create_reader_study(
         {
             "title": title,
             "instructions": instructions,
+            "class_names": class_names or {},
             "model": model,
             "cases": cases,
             "teaching_cases": teaching_cases,
@@ -161,6 +163,11 @@ def _check(source: HeldOut, people: Sequence[Participant], settings: ReaderStudy
         raise InputError(problem, "Run the study from a cohort table that names the images.")
     if settings.show_sets and "prediction_set" not in source.predictions:
         raise InputError("This run's predictions have no prediction sets.", "Leave out --show-sets.")
+    for name in set(settings.class_names) - set(source.classes):
+        raise InputError(f"The run has no class '{name}'.", suggest(name, source.classes))
+    shown = [settings.class_names.get(name, name) for name in source.classes]
+    if len(set(shown)) < len(shown) or not all(shown):
+        raise InputError("Each class needs a name of its own.", "Write them as mel=Melanoma,nv=Nevus.")
     for sequence in set(settings.display.windows) - {"", *source.cohort.sequences}:
         known = source.cohort.sequences
         fix = suggest(sequence, known) if any(known) else "Give the window alone, such as 40/400."

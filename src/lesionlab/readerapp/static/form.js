@@ -4,13 +4,15 @@ import { byId, element } from "./common.js";
 
 const CONFIDENCE_KEYS = "asdfg";
 
-const readable = (name) => name.replaceAll("_", " ");
-
 export class AnswerForm {
   constructor(study, onChange) {
     Object.assign(this, { study, node: byId("answer") });
-    const diagnoses = study.classes.map((name, i) => choice("answer", name, readable(name), i < 9 ? `${i + 1}` : ""));
-    const levels = study.confidence_levels.map((name, i) => choice("confidence", i + 1, name, CONFIDENCE_KEYS[i]));
+    const diagnoses = study.classes.map((name, i) =>
+      choice("answer", name, this.readable(name), i < 9 ? `${i + 1}` : ""),
+    );
+    const levels = study.confidence_levels.map((name, i) =>
+      choice("confidence", i + 1, name, CONFIDENCE_KEYS[i]),
+    );
     byId("diagnoses").replaceChildren(...diagnoses);
     byId("levels").replaceChildren(...levels);
     this.node.addEventListener("input", onChange);
@@ -49,32 +51,41 @@ export class AnswerForm {
     this.value = answers.final ?? answers.first;
     byId("fields").hidden = kind === "feedback";
     byId("question").textContent = kind === "final" ? "Your final diagnosis" : "Your diagnosis";
-    const cards = [kind === "feedback" && this.feedbackCard(answers, truth), model && this.modelCard(model, answers)];
+    const cards = [
+      kind === "feedback" && this.feedbackCard(answers, truth),
+      model && this.modelCard(model, answers),
+    ];
     byId("cards").replaceChildren(...cards.filter(Boolean));
     byId("hint").textContent = hint(screen);
     byId("panel").scrollTop = 0;
   }
 
+  readable(name) {
+    return this.study.class_names[this.study.classes.indexOf(name)];
+  }
+
   describe({ answer, confidence }) {
-    return `${readable(answer)} (${this.study.confidence_levels[confidence - 1].toLowerCase()})`;
+    return `${this.readable(answer)} (${this.study.confidence_levels[confidence - 1].toLowerCase()})`;
   }
 
   modelCard(model, answers) {
     const agrees = model.answer === answers.first.answer;
+    const possible = model.set?.map((name) => this.readable(name));
     return element(
       "section",
       { className: "card model", id: "model" },
       element("h2", {}, "The model’s answer"),
-      element("p", { className: "verdict" }, readable(model.answer)),
+      element("p", { className: "verdict" }, this.readable(model.answer)),
       model.probabilities && this.probabilityBars(model),
-      model.set && note(model.set.length ? `It cannot rule out: ${model.set.map(readable).join(", ")}.` : "It finds no diagnosis a good fit."),
-      !answers.final && note(`${agrees ? "The same as" : "Differs from"} your first read: ${this.describe(answers.first)}.`),
+      possible && note(describeSet(possible)),
+      !answers.final &&
+        note(`${agrees ? "The same as" : "Differs from"} your first read: ${this.describe(answers.first)}.`),
     );
   }
 
   probabilityBars({ answer, probabilities }) {
     const rows = this.study.classes.flatMap((name, i) => [
-      element("span", { className: "name" }, readable(name)),
+      element("span", { className: "name" }, this.readable(name)),
       element("progress", { max: 1, value: probabilities[i], ariaLabel: name }),
       element("span", { className: "figure" }, percent(probabilities[i])),
     ]);
@@ -84,12 +95,13 @@ export class AnswerForm {
   }
 
   feedbackCard({ first, final }, truth) {
-    const line = (label, given) => note(`${given.answer === truth ? "✓" : "✗"} ${label}: ${this.describe(given)}`);
+    const line = (label, given) =>
+      note(`${given.answer === truth ? "✓" : "✗"} ${label}: ${this.describe(given)}`);
     return element(
       "section",
       { className: `card ${final.answer === truth ? "right" : "wrong"}`, id: "feedback" },
       element("h2", {}, "The true diagnosis"),
-      element("p", { className: "verdict" }, readable(truth)),
+      element("p", { className: "verdict" }, this.readable(truth)),
       line("Your first read", first),
       line("Your final read", final),
     );
@@ -99,6 +111,13 @@ export class AnswerForm {
 const note = (text) => element("p", { className: "note" }, text);
 
 const percent = (share) => (share < 0.005 ? "<1%" : share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
+
+function describeSet(names) {
+  if (names.length > 1) return `It cannot rule out any of: ${names.join(", ")}.`;
+  return names.length
+    ? `It finds only one diagnosis plausible: ${names[0]}.`
+    : "It finds no diagnosis a good fit.";
+}
 
 function hint({ kind, aided }) {
   if (kind === "feedback") return "Look at the images again before you go on.";

@@ -10,7 +10,8 @@ async function load(path, body) {
   try {
     show(await requestJson(`organiser/${path}`, body));
   } catch (error) {
-    problem = error instanceof Refusal ? error.message : "No connection to the study. This page may be out of date.";
+    problem =
+      error instanceof Refusal ? error.message : "No connection to the study. This page may be out of date.";
     if (error.status === 401) byId("content").hidden = true;
   }
   Object.assign(byId("banner"), { hidden: !problem, textContent: problem });
@@ -23,11 +24,16 @@ function show(study) {
   byId("content").hidden = false;
   for (const mode of ["study", "teaching"]) {
     const people = study.people.filter(({ reader }) => reader.mode === mode);
-    const headings = ["Name", "Cases read", "Status", "Last answer", ""].map((text) => element("th", {}, text));
+    const headings = ["Name", "Cases read", "Status", "Last answer", ""].map((text) =>
+      element("th", {}, text),
+    );
     byId(mode).hidden = !people.length;
     byId(mode)
       .querySelector("table")
-      .replaceChildren(element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...people.map(row)));
+      .replaceChildren(
+        element("thead", {}, element("tr", {}, ...headings)),
+        element("tbody", {}, ...people.map(row)),
+      );
   }
   byId("tiles").replaceChildren(...tiles(study));
 }
@@ -37,12 +43,25 @@ function tiles({ people, cases, teaching_cases, design, washout_days }) {
   const sum = (count) => readers.reduce((total, person) => total + count(person), 0);
   const crossover = cases && design === "crossover";
   return [
-    [`${sum(({ done, total }) => done === total)} of ${readers.length}`, `${cases ? "readers" : "trainees"} have finished`],
+    [
+      `${sum(({ done, total }) => done === total)} of ${readers.length}`,
+      `${cases ? "readers" : "trainees"} have finished`,
+    ],
     [`${sum(({ done }) => done)} of ${sum(({ total }) => total)}`, "readings are done"],
-    [`${cases || teaching_cases} cases`, cases && teaching_cases ? `and ${teaching_cases} others for teaching` : "for each person"],
-    crossover ? ["Crossover", `with a washout of ${washout_days} days`] : ["Sequential", "read, see the model, read again"],
+    [
+      `${cases || teaching_cases} cases`,
+      cases && teaching_cases ? `and ${teaching_cases} others for teaching` : "for each person",
+    ],
+    crossover
+      ? ["Crossover", `with a washout of ${washout_days} days`]
+      : ["Sequential", "read, see the model, read again"],
   ].map(([figure, caption]) =>
-    element("div", { className: "tile" }, element("b", {}, figure), element("span", { className: "note" }, caption)),
+    element(
+      "div",
+      { className: "tile" },
+      element("b", {}, figure),
+      element("span", { className: "note" }, caption),
+    ),
   );
 }
 
@@ -74,7 +93,9 @@ function actions(reader) {
     return element("button", { onclick }, label);
   };
   const copy = element("button", { onclick: () => copyLink(copy, reader) }, "Copy link");
-  return reader.token ? [copy, change("New link", "renew"), change("Revoke", "revoke")] : [change("New link", "renew")];
+  return reader.token
+    ? [copy, change("New link", "renew"), change("Revoke", "revoke")]
+    : [change("New link", "renew")];
 }
 
 async function copyLink(button, reader) {

@@ -4,6 +4,7 @@ import { element, persist, Refusal } from "./common.js";
 
 const KEPT_BYTES = 64e6;
 const SLICES_AHEAD = 3;
+const MARKER_GAP = 8;
 const MARKER_COLOUR = "#ffd24a";
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -66,7 +67,8 @@ export class Pane {
     this.node.dataset.slice = number;
     this.repaint();
     for (let step = 1; step <= SLICES_AHEAD; step++) {
-      for (const near of [number + step, number - step]) if (near >= 0 && near < this.count) this.fetchSlice(near);
+      for (const near of [number + step, number - step])
+        if (near >= 0 && near < this.count) this.fetchSlice(near);
     }
   }
 
@@ -104,8 +106,11 @@ export class Pane {
   /** CSS pixels to a mm. At zoom 1 the whole image just fits. */
   get scale() {
     const { clientWidth, clientHeight } = this.canvas;
-    const fit = Math.min(clientWidth / (this.columns * this.columnStep), clientHeight / (this.rows * this.rowStep));
-    return this.zoom * fit;
+    return this.zoom * this.scaleToFit(clientWidth, clientHeight);
+  }
+
+  scaleToFit(width, height) {
+    return Math.min(width / (this.columns * this.columnStep), height / (this.rows * this.rowStep));
   }
 
   positionAt(clientX, clientY) {
@@ -151,7 +156,8 @@ export class Pane {
     const image = new ImageData(this.columns, this.rows);
     const out = image.data;
     for (let i = 0; i < out.length; i += 4) {
-      if (this.isColour) for (let channel = i; channel < i + 3; channel++) out[channel] = grey[pixels[channel]];
+      if (this.isColour)
+        for (let channel = i; channel < i + 3; channel++) out[channel] = grey[pixels[channel]];
       else out[i] = out[i + 1] = out[i + 2] = grey[pixels[i >> 2]];
       out[i + 3] = 255;
     }
@@ -166,29 +172,43 @@ export class Pane {
     const context = this.canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     context.imageSmoothingQuality = "high";
-    const x = (column) => width / 2 + ((column - this.view.centre[2]) * this.columnStep - this.centre[0]) * scale;
+    const x = (column) =>
+      width / 2 + ((column - this.view.centre[2]) * this.columnStep - this.centre[0]) * scale;
     const y = (row) => height / 2 + ((row - this.view.centre[1]) * this.rowStep - this.centre[1]) * scale;
     context.drawImage(this.picture, x(0), y(0), x(this.columns) - x(0), y(this.rows) - y(0));
 
     const box = this.marker && this.view.boxes[this.shown.number];
-    if (box) drawCorners(context, x(box[1]), y(box[0]), x(box[3]), y(box[2]));
-    if (this.view.in_mm) drawRuler(context, scale, width - 14, height - (this.count > 1 ? 36 : 14), width / 4);
+    if (box) {
+      const [left, top] = [
+        Math.max(x(box[1]) - MARKER_GAP, x(0) + 3),
+        Math.max(y(box[0]) - MARKER_GAP, y(0) + 3),
+      ];
+      const right = Math.min(x(box[3]) + MARKER_GAP, x(this.columns) - 3);
+      drawCorners(context, left, top, right, Math.min(y(box[2]) + MARKER_GAP, y(this.rows) - 3));
+    }
+    if (this.view.in_mm)
+      drawRuler(context, scale, width - 14, height - (this.count > 1 ? 36 : 14), width / 4);
 
-    const [level, windowWidth] = this.window.map((value) => Number(value.toPrecision(this.window[1] < 100 ? 3 : 9)));
-    const round = this.window[1] < 100 ? String : Math.round;
-    const windowText = this.isColour ? "" : `W ${round(windowWidth)}  L ${round(level)}  `;
-    this.labels.window.textContent = `${windowText}Zoom ${this.zoom.toFixed(1)}×`;
+    const decimals = clamp(2 - Math.floor(Math.log10(this.window[1])), 0, 12);
+    const [level, windowWidth] = this.window.map((value) => value.toFixed(decimals));
+    const windowText = this.isColour ? "" : `\nW ${windowWidth}  L ${level}`;
+    this.labels.window.textContent = `Zoom ${this.zoom.toFixed(1)}×${windowText}`;
     this.labels.slice.textContent = this.count > 1 ? `Slice ${this.shown.number + 1} / ${this.count}` : "";
   }
 }
 
 /** Corners only, set off from the lesion, so that they hide none of its margin and suggest no outline. */
 function drawCorners(context, left, top, right, bottom) {
-  const gap = 8;
   const arm = clamp(Math.min(right - left, bottom - top) / 4, 6, 18);
   context.beginPath();
-  for (const [x, alongX] of [[left - gap, arm], [right + gap, -arm]]) {
-    for (const [y, alongY] of [[top - gap, arm], [bottom + gap, -arm]]) {
+  for (const [x, alongX] of [
+    [left, arm],
+    [right, -arm],
+  ]) {
+    for (const [y, alongY] of [
+      [top, arm],
+      [bottom, -arm],
+    ]) {
       context.moveTo(x + alongX, y);
       context.lineTo(x, y);
       context.lineTo(x, y + alongY);
@@ -201,7 +221,13 @@ function drawRuler(context, scale, right, y, longest) {
   const mm = [100, 50, 20, 10, 5, 2, 1, 0.5, 0.2].find((length) => length * scale <= longest) ?? 0.1;
   const left = right - mm * scale;
   context.beginPath();
-  for (const point of [[left, y - 4], [left, y], [right, y], [right, y - 4]]) context.lineTo(...point);
+  for (const point of [
+    [left, y - 4],
+    [left, y],
+    [right, y],
+    [right, y - 4],
+  ])
+    context.lineTo(...point);
   strokeOnAnyGround(context, "#d5dde6");
   Object.assign(context, { font: "11px system-ui, sans-serif", textAlign: "center", fillStyle: "#d5dde6" });
   Object.assign(context, { shadowColor: "#000", shadowBlur: 3 });
@@ -209,7 +235,10 @@ function drawRuler(context, scale, right, y, longest) {
 }
 
 function strokeOnAnyGround(context, colour) {
-  for (const [strokeStyle, lineWidth] of [["#0009", 3.5], [colour, 1.5]]) {
+  for (const [strokeStyle, lineWidth] of [
+    ["#0009", 3.5],
+    [colour, 1.5],
+  ]) {
     Object.assign(context, { strokeStyle, lineWidth, lineCap: "round" });
     context.stroke();
   }

@@ -106,7 +106,9 @@ async function show(next) {
   screen = next;
   showHeader();
   if (screen.kind === "finished") {
-    return showMessage("Thank you", [`All ${screen.total} cases are read and saved. You can close this page.`]);
+    return showMessage("Thank you", [
+      `All ${screen.total} cases are read and saved. You can close this page.`,
+    ]);
   }
   if (screen.kind === "washout") {
     const when = `The second session opens on ${formatTime(screen.opens_at)}. Come back then, with the same link.`;
@@ -147,7 +149,9 @@ async function deliver(path, body) {
   setStatus("busy", "Saving…");
   const onFailure = () => {
     setStatus("bad", isAnswer ? "Not saved yet" : "No connection");
-    const fate = isAnswer ? "Your answer is not saved yet. It is kept in this browser, and will be sent" : "You can go on";
+    const fate = isAnswer
+      ? "Your answer is not saved yet. It is kept in this browser, and will be sent"
+      : "You can go on";
     setBanner(`No connection to the study. ${fate} as soon as the connection is back.`);
   };
   try {
@@ -191,7 +195,7 @@ function onKey(event) {
   const { target, key } = event;
   if (byId("workspace").hidden || byId("help").open || event.altKey) return;
   const modified = event.ctrlKey || event.metaKey;
-  if (key === "Enter" && (modified || !target.matches("textarea, select, button:focus-visible"))) {
+  if (key === "Enter" && (modified || !target.matches("textarea, select, header button, #toolbar button"))) {
     if (!event.repeat) byId("answer").requestSubmit();
   } else if (modified || target.matches("textarea, select")) {
     if (key === "Escape") target.blur();
@@ -207,7 +211,7 @@ function onKey(event) {
 function showRefusal(error) {
   if (!(error instanceof Refusal)) throw error;
   setBanner("");
-  showMessage("This link does not open the study", [error.message, "Ask the organiser for your link."]);
+  showMessage("The study cannot be opened", [error.message, "Ask the organiser for your link."]);
 }
 
 async function start() {
@@ -229,6 +233,8 @@ byId("answer").addEventListener("submit", (event) => {
   submit().catch(showRefusal);
 });
 addEventListener("keydown", onKey);
+// A button that the mouse pressed does not take the focus, so that Enter goes on meaning "save".
+addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
 addEventListener("beforeunload", (event) => sending && event.preventDefault());
 addEventListener("pagehide", () => clock.tick());
 document.addEventListener("visibilitychange", () => clock.tick());

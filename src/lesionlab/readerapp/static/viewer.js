@@ -101,9 +101,10 @@ export class Viewer {
   arrange() {
     const count = this.grid.classList.contains("enlarged") ? 1 : this.grid.children.length;
     const { clientWidth, clientHeight } = this.grid;
-    const side = (columns) => Math.min(clientWidth / columns, clientHeight / Math.ceil(count / columns));
+    const scale = (columns) =>
+      this.active.scaleToFit(clientWidth / columns, clientHeight / Math.ceil(count / columns));
     let best = 1;
-    for (let columns = 2; columns <= count; columns++) if (side(columns) > side(best)) best = columns;
+    for (let columns = 2; columns <= count; columns++) if (scale(columns) > scale(best)) best = columns;
     this.grid.style.gridTemplateColumns = `repeat(${best}, minmax(0, 1fr))`;
   }
 
@@ -156,7 +157,13 @@ export class Viewer {
       document.activeElement?.blur();
       pane.canvas.setPointerCapture(event.pointerId);
       const { clientX: x, clientY: y } = event;
-      this.pointers.set(event.pointerId, { x, y, startY: y, slice: pane.number, anchor: pane.positionAt(x, y) });
+      this.pointers.set(event.pointerId, {
+        x,
+        y,
+        startY: y,
+        slice: pane.number,
+        anchor: pane.positionAt(x, y),
+      });
     });
     on("pointermove", (event) => this.drag(pane, event));
     on("lostpointercapture", (event) => this.pointers.delete(event.pointerId));
@@ -204,7 +211,8 @@ export class Viewer {
     event.preventDefault();
     const pixels = event.deltaMode ? 40 * event.deltaY : event.deltaY;
     if (event.ctrlKey || pane.count === 1) {
-      if (!this.study.fixed) this.zoom(pane.positionAt(event.clientX, event.clientY), Math.exp(-pixels / 400));
+      if (!this.study.fixed)
+        this.zoom(pane.positionAt(event.clientX, event.clientY), Math.exp(-pixels / 400));
       return;
     }
     // A mouse's notch is one slice. A trackpad's many small events add up to one.
