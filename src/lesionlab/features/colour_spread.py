@@ -13,7 +13,7 @@ _RANKS = (2, 10, 50, 90, 98)
 
 def statistics(patch: Patch) -> dict[str, float]:
     """Percentiles in each zone, as they are and as differences from the skin's median."""
-    values = {}
+    values: dict[str, float] = {}
     skin = percentiles(patch.colours("skin"), (10, 50, 90))
     for channel, (low, median, high) in zip(CHANNELS, skin, strict=True):
         values |= {f"skin_{channel}_p50": median, f"skin_{channel}_range": high - low}

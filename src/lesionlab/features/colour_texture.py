@@ -37,7 +37,7 @@ class _Level:
 
 
 def texture(patch: Patch) -> dict[str, float]:
-    values = {}
+    values: dict[str, float] = {}
     lab = patch.lab
     for scale in _SCALES:
         coarser = cv2.pyrDown(lab)

@@ -33,16 +33,15 @@ class Patch:
     def zones_at(self, size: tuple[int, int]) -> dict[str, np.ndarray]:
         """The zones on a grid of another (width, height). One that has any pixel keeps at least one."""
         zones = {}
+        height, width = self.half.shape[:2]
         for name, indexes in self.zones.items():
             flags = np.zeros(self.half_lesion.shape, np.uint8)
             flags.ravel()[indexes] = 255
             cover = cv2.resize(flags, size, interpolation=cv2.INTER_LINEAR)
             zones[name] = np.flatnonzero(cover > 127)
             if len(indexes) and not len(zones[name]):
-                row, column = np.divmod(indexes[len(indexes) // 2], flags.shape[1])
-                zones[name] = np.array(
-                    [row * size[1] // flags.shape[0] * size[0] + column * size[0] // flags.shape[1]]
-                )
+                row, column = np.divmod(indexes[len(indexes) // 2], width)
+                zones[name] = np.array([row * size[1] // height * size[0] + column * size[0] // width])
         return zones
 
 

@@ -43,7 +43,7 @@ def measure_outline(mask: Mask, settings: OutlineSettings | None = None) -> Meas
     values |= {"pose_x": centre.real, "pose_y": centre.imag}
     if settings.descriptors:
         values["pose_frame_share"] = contour.frame_share
-    return Measurement(tuple(values), np.array(list(values.values())), outline_findings(contour))
+    return Measurement(tuple(values), np.array(list(values.values())), outline_findings(contour, mask))
 
 
 def outline_of(mask: Mask) -> Contour:
@@ -59,12 +59,13 @@ def outline_of(mask: Mask) -> Contour:
     )
 
 
-def outline_findings(contour: Contour) -> tuple[Finding, ...]:
+def outline_findings(contour: Contour, mask: Mask) -> tuple[Finding, ...]:
     findings = []
     if contour.frame_share:
         problem = "The lesion touches the edge of the picture, so its outline is closed along that edge."
         findings.append(Finding("warning", "cut-off", problem, "Use a wider view if there is one."))
-    if contour.pieces > 1:
+    # A mask that was read from a file says so already.
+    if contour.pieces > 1 and all(finding.kind != "mask-pieces" for finding in mask.findings):
         problem = f"The mask is in {contour.pieces} pieces. The outline is that of the largest."
         findings.append(Finding("warning", "outline-pieces", problem, "Erase any piece that is not lesion."))
     return tuple(findings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from lesionlab.core.errors import InputError
 from lesionlab.segmentation.regions import depth, grow, shrink
 from lesionlab.segmentation.result import no_lesion
 from lesionlab.segmentation.skin import contrast, fit_skin, foreign_marks
@@ -21,11 +22,15 @@ _WIDEST_LINE = 14
 _BUSY = "the picture is too busy to be a close view of skin"
 
 
+class TooFaint(InputError):
+    """This patch is too like the skin, though another in the picture may not be."""
+
+
 def require_contrast(difference: float, skin: np.ndarray, doubt: float = 0.0) -> None:
     """On dark skin and in dim light, every difference in colour is smaller."""
     lightness = min(cv2.mean(skin)[0], _FAIR_LIGHTNESS)
     if difference < _LEAST_CONTRAST * (1 + doubt) * max(lightness / _FAIR_LIGHTNESS, 0.5):
-        raise no_lesion("nothing stands out from the skin")
+        raise TooFaint(*no_lesion("nothing stands out from the skin").args)
 
 
 def require_lesion(

@@ -11,7 +11,7 @@ from lesionlab.segmentation.view import View, rank
 _SAMPLES = 600
 _STIFFNESS = np.diag([0, 0.01, 0.01, 0.003])
 # Redness counts for less, since healthy skin is blotchy in it.
-_CHROMA_WEIGHTS = np.float32([[0, 0.7**2, 1]])
+_CHROMA_WEIGHTS = np.array([[0, 0.7**2, 1]])
 
 
 def fit_skin(view: View, where: np.ndarray) -> np.ndarray:
@@ -66,11 +66,19 @@ def foreign_marks(view: View) -> np.ndarray:
         red * red + yellow * yellow < min(36, (skin[1] ** 2 + skin[2] ** 2) / 9)
     )
     if ink.any():
-        count, pieces = cv2.connectedComponents(ink.view(np.uint8))
-        solid = (depth(ink) > 1.5) & (np.abs(view.positions) < 0.15)
-        ink &= ~(np.bincount(pieces[solid], minlength=count) > 0).take(pieces)
+        ink &= ~_lone_central_patch(ink, view)
     marks = grow(ink | white | _strokes(lightness), 1)
     return marks if np.count_nonzero(rim & ~marks) > np.count_nonzero(rim) / 4 else np.zeros_like(marks)
+
+
+def _lone_central_patch(ink: np.ndarray, view: View) -> np.ndarray:
+    """Ink comes as several dots, or as lines, and is put beside what the picture is of."""
+    _, pieces = cv2.connectedComponents(ink.view(np.uint8))
+    middle = ink & (np.abs(view.positions) < 0.6)
+    if not (middle & (depth(ink) > 1.5) & (np.abs(view.positions) < 0.2)).any():
+        return np.zeros_like(ink)
+    sizes = np.bincount(pieces[middle])
+    return (pieces == sizes.argmax()) & (sizes.max() > 0.7 * sizes.sum())
 
 
 def _strokes(lightness: np.ndarray) -> np.ndarray:

@@ -113,4 +113,4 @@ def _main_piece(region: np.ndarray) -> tuple[np.ndarray, bool]:
     if count == 1:
         raise no_lesion("the trained segmenter sees none")
     areas = boxes[1:, cv2.CC_STAT_AREA]
-    return fill_holes(pieces == 1 + areas.argmax()), np.count_nonzero(areas > RIVAL_SHARE * areas.max()) > 1
+    return fill_holes(pieces == 1 + areas.argmax()), sum(areas > RIVAL_SHARE * areas.max()) > 1

@@ -99,7 +99,7 @@ def _relight(pictures: torch.Tensor) -> torch.Tensor:
 
 def probabilities(net: UNet, picture: np.ndarray) -> np.ndarray:
     """Each pixel's probability in the picture and in its three mirror images, mirrored back."""
-    flips = ([], [-1], [-2], [-2, -1])
+    flips: tuple[list[int], ...] = ([], [-1], [-2], [-2, -1])
     tensor = torch.from_numpy(picture).permute(2, 0, 1) / 255
     with torch.no_grad(), seeded(0):
         found = net(torch.stack([tensor.flip(axes) for axes in flips])).sigmoid()

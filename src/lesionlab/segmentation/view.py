@@ -13,7 +13,7 @@ from lesionlab.segmentation.result import no_lesion
 
 # Lengths in `auto` are in pixels of a view of this area, so the picture's own size makes no difference.
 VIEW_PIXELS = 150 * 112
-_LAB_FROM_BYTES = np.float32([[100 / 255, 0, 0, 0], [0, 1, 0, -128], [0, 0, 1, -128]])
+_LAB_FROM_BYTES = np.array([[100 / 255, 0, 0, 0], [0, 1, 0, -128], [0, 0, 1, -128]])
 _RIM_WIDTH = 12
 _BLACK, _WHITE = 20, 248
 

@@ -121,8 +121,8 @@ def _segment(job: MaskJob, image: Image) -> MadeMask:
 
 
 def _described(made: MadeMask, job: MaskJob, image: Image, mask: Mask, remark: str) -> MadeMask:
-    flags = tuple(finding.about(job.case.id) for finding in outline_findings(trace(mask.data[0])))
-    kinds = {finding.kind for finding in (*flags, *made.findings)}
+    flags = tuple(finding.about(job.case.id) for finding in outline_findings(trace(mask.data[0]), mask))
+    kinds = {finding.kind for finding in (*flags, *mask.findings)}
     remark += ", cut off" * ("cut-off" in kinds) + ", in pieces" * any("pieces" in kind for kind in kinds)
     return replace(made, flags=flags, thumbnail=thumbnail(f"{job.name}: {remark}", image, mask))
 

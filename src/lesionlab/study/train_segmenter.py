@@ -111,8 +111,8 @@ def _read_example(case: Case) -> _Example | Finding:
         on_skin = image.is_colour
     except InputError:
         on_skin = False
-    small = (lying_down(pixels, _KEPT_SIZE) for pixels in (rgb, region * np.uint8(255)))
-    return _Example(*small, max(region.shape) / min(region.shape), image.is_colour, on_skin)
+    picture, cover = (lying_down(pixels, _KEPT_SIZE) for pixels in (rgb, region * np.uint8(255)))
+    return _Example(picture, cover, max(region.shape) / min(region.shape), image.is_colour, on_skin)
 
 
 def _held_out_rows(cohort: Cohort, rows: list[int], seed: int, findings: Sequence[Finding]) -> set[int]:
