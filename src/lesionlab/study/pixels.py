@@ -20,8 +20,8 @@ from lesionlab.core.errors import InputError
 from lesionlab.curves.raster import resize, resize_mask
 from lesionlab.evaluation.arms import Arm, ModelOptions
 from lesionlab.imaging.view import best_slice, to_rgb, upright
+from lesionlab.io.pairs import read_pair
 from lesionlab.models.pipeline import Model, PixelInput
-from lesionlab.study.cases import load_case
 from lesionlab.study.workers import run_tasks
 
 # "Full size" stops here. A flattening CNN on a phone's 12 megapixels would need billions of weights.
@@ -121,7 +121,7 @@ def _common_input(cases: Sequence[Case], kind: PixelKind, side: int | None) -> P
 
 def _plane(case: Case, sequence: str, kind: PixelKind) -> tuple[np.ndarray, list[float], bool]:
     """The slice on which the lesion is largest, its pixel size, and whether it is in colour."""
-    image, mask = load_case(case, sequence)
+    image, mask = read_pair(case, sequence)
     shown = mask if kind == "mask" else image
     assert shown is not None
     plane, steps = upright(shown.data, shown.grid, *best_slice(shown.grid, mask))

@@ -13,10 +13,10 @@ import pandas as pd
 from lesionlab.core.cohort import Case, Cohort
 from lesionlab.core.errors import Finding, InputError, require
 from lesionlab.io.cohort import CohortOptions, read_cohort
+from lesionlab.io.pairs import read_pair
 from lesionlab.segmentation.agreement import Agreement, compare_masks
 from lesionlab.segmentation.plausible import require_lesion_at
 from lesionlab.segmentation.segmenter import load_segmenter, photograph
-from lesionlab.study.cases import load_case
 from lesionlab.study.quick_checks import quick_checks
 from lesionlab.study.workers import run_tasks
 
@@ -101,7 +101,7 @@ def _read_example(case: Case) -> _Example | Finding:
     from lesionlab.segmentation.trained import lying_down
 
     try:
-        image, mask = load_case(case, _sequence(case) or "")
+        image, mask = read_pair(case, _sequence(case) or "")
         assert image is not None and mask is not None
         rgb, region = photograph(image, takes_grey=True), mask.data[0]
     except InputError as error:
@@ -153,7 +153,7 @@ def _fit(examples: Sequence[_Example], path: Path, epochs: int | None, seed: int
 
 
 def _score(case: Case, method: str) -> list[dict[str, object]]:
-    image, mask = load_case(case, _sequence(case) or "")
+    image, mask = read_pair(case, _sequence(case) or "")
     assert image is not None and mask is not None
     rows = []
     for name, segmenter in (("trained", load_segmenter(method)), ("auto", load_segmenter("auto"))):
