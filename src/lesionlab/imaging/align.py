@@ -85,8 +85,7 @@ def _match_unplaced(region: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
     placed = [one for one in (grid, target) if not isinstance(one, UnplacedGrid)]
     # Programs that draw on pictures save them with unturned axes; any other header means another layout.
     is_unturned = all(np.allclose(one.affine[:2, 1:3] / one.spacing[1:], [[0, 1], [1, 0]]) for one in placed)
-    is_picture_of_slice = isinstance(grid, UnplacedGrid) and target.shape[0] == 1
-    if grid.shape == target.shape and (is_unturned or is_picture_of_slice):
+    if grid.shape == target.shape and is_unturned:
         return region
     if grid.shape == target.shape:
         unplaced = "mask" if isinstance(grid, UnplacedGrid) else "image"
@@ -181,6 +180,7 @@ def _resample(region: np.ndarray, box: Box, to_target: np.ndarray, shape: tuple[
     placed = np.zeros(shape, dtype=bool)
     for index in range(start[0], stop[0]):
         places = plane + index * to_source[:, 0, None, None]
+        places = np.where(np.abs(places - places.round()) < 0.02, places.round(), places)
         share = ndimage.map_coordinates(source, places, np.float32, order=1, mode="nearest")
         inside = ((places >= -0.5) & (places < ends)).all(axis=0)
         placed[index, start[1] : stop[1], start[2] : stop[2]] = (share > 0.5) & inside

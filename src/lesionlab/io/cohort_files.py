@@ -51,6 +51,11 @@ def find_file_columns(
     columns = FileColumns()
     candidates = [heading for heading in frame.columns if heading not in skip and not is_measured(heading)]
     naming_files = [heading for heading in candidates if _names_files(frame[heading], finder)]
+    # Of `image_name` and `image_path`, the one whose files are there comes first.
+    absent = {
+        heading for heading in naming_files if not any(map(finder.exists, _sample(_cells(frame[heading]))))
+    }
+    candidates.sort(key=lambda heading: heading in absent and not _is_sequence_column(heading))
     for kind, template in (("image", options.image), ("mask", options.mask)):
         if template:
             columns.of(kind)[""] = _from_option(frame, template, finder)
@@ -129,6 +134,10 @@ def _add_usual_columns(
 
 def _is_sequence_name(name: str) -> bool:
     return bool(re.fullmatch(r"t[12].{0,5}|flair|adc|dwi|dce|ct|pet|mri?|us|stir|pd|swi", name))
+
+
+def _is_sequence_column(heading: str) -> bool:
+    return bool(_FILLER.sub("", re.sub(r"image|img|mask", "", words(heading))).strip())
 
 
 def _are_words(cells: Sequence[str]) -> bool:

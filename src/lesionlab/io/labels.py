@@ -80,7 +80,7 @@ def tidy_split(column: pd.Series, *, strict: bool) -> tuple[pd.Series, list[Find
     meanings = {word: part for part, words in _SPLITS.items() for word in words}
     text = tidy_labels(column)
     parts = {
-        value: meanings.get(re.sub(r"[\W_]|set$", "", value.lower())) for value in text.dropna().unique()
+        value: meanings.get(re.sub(r"[\W_]|set$", "", label_key(value))) for value in text.dropna().unique()
     }
     if unknown := [value for value, part in parts.items() if part is None]:
         if not strict:

@@ -128,7 +128,7 @@ def _learn_repeated_words(named: Sequence[Named]) -> None:
         has_company = sum(cases[file.folders, file.words[:-1]] > 1 for file in files)
         if len(files) < max(2, len(cases) / 2) or has_company < len(files) / 2:
             continue
-        is_mask = files[0].is_mask or _holds_mask(files[0].path)
+        is_mask = files[0].is_mask or holds_mask(files[0].path)
         is_picture = files[0].path.suffix.lower() in (".jpg", ".jpeg")
         # Photographs called `left` and `right` are two cases, not two sequences.
         for file in files if is_mask or not is_picture else ():
@@ -144,14 +144,14 @@ def _find_mask_folders(named: Sequence[Named]) -> None:
     if len(tops) == 2 and () not in tops:
         one, other = tops.values()
         is_parallel = {file.words for file in one} & {file.words for file in other}
-        if is_parallel and _holds_mask(one[0].path) != _holds_mask(other[0].path):
+        if is_parallel and holds_mask(one[0].path) != holds_mask(other[0].path):
             for files in (one, other):
-                is_mask = _holds_mask(files[0].path)
+                is_mask = holds_mask(files[0].path)
                 for file in files:
                     file.folders, file.is_mask = file.folders[1:], is_mask
 
 
-def _holds_mask(path: Path) -> bool:
+def holds_mask(path: Path) -> bool:
     try:
         return 0 < len(read_segmentation(path).drawn) <= 8
     except InputError:
@@ -236,7 +236,7 @@ def _draft(images: Sequence[Named], masks: Sequence[Named]) -> Draft:
         mask_paths = {"": masks[0].path}
     return Draft(
         first.folders,
-        [name, *(stem(file.path) for file in (*images, *masks))],
+        [name, *(stem(file.path) for file in (*images, *masks) if file.words)],
         {file.sequence: file.path for file in images},
         mask_paths,
         file_name=name,
@@ -257,6 +257,7 @@ def read_folders(drafts: Sequence[Draft], are_patients: Iterable[str] = ()) -> l
             draft.folders = draft.folders[1:]
     tops = Counter(draft.folders[0] for draft in drafts if draft.folders)
     has_classes = _are_classes(tops) and len(set(tops) & set(are_patients)) <= len(tops) / 2
+    by_folder = len(tops) > 1 and not all(draft.patient for draft in drafts)
     is_wrapper = len(tops) == 1 and len(drafts) > 1
     for draft in drafts:
         if has_classes and draft.folders:
@@ -274,9 +275,7 @@ def read_folders(drafts: Sequence[Draft], are_patients: Iterable[str] = ()) -> l
             Finding("note", "layout", problem, "If they are patients or sites, correct the label column.")
         ]
     return (
-        [Finding("note", "layout", f"The {len(tops):,} folders are taken as patients.")]
-        if len(tops) > 1
-        else []
+        [Finding("note", "layout", f"The {len(tops):,} folders are taken as patients.")] if by_folder else []
     )
 
 

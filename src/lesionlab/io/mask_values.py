@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.imaging.align import occupied_box
+from lesionlab.imaging.boxes import embed, extent, grow
 from lesionlab.io.segments import Segment
 
 Found = tuple[tuple[Segment, ...], tuple[Finding, ...]]
@@ -16,6 +18,8 @@ Found = tuple[tuple[Segment, ...], tuple[Finding, ...]]
 # Up to this many values are labels whatever their layout. More must form patches, as an atlas does.
 _FEW_LABELS = 16
 _MOST_LABELS = 4096
+_BLUR_WIDTHS = (0.4, 0.7, 1.0, 1.5, 2.2, 3.3, 5.0, 8.0)
+_MEAN_MISFIT, _BAD_MISFITS = 0.07, 0.04
 
 
 def find_segments(values: np.ndarray, *, is_lossy: bool = False) -> Found:
@@ -35,15 +39,13 @@ def find_segments(values: np.ndarray, *, is_lossy: bool = False) -> Found:
     if count == np.count_nonzero(values == top) and top:
         return _one(marked, int(top) if top == int(top) else 1), ()
     levels = np.unique(values[marked])
-    if len(levels) == 1:
-        return _one(marked), ()
-    if len(levels) == 2 and count == values.size:
+    if len(levels) + (count < values.size) <= 2:
         return _one(values != _background(values)), ()
     is_whole = bool((levels == np.round(levels)).all())
     could_be_soft = is_lossy or not is_whole or (len(levels) > 3 and top > 2 * _FEW_LABELS)
-    if could_be_soft and _has_soft_edges(values, marked, float(top)):
+    if could_be_soft and (region := _cut_soft_edges(values, float(top))) is not None:
         problem = "The mask has soft edges, from smoothing or JPEG, and was cut at half of its top value."
-        return _one(values > top / 2), (Finding("note", "soft-mask", problem),)
+        return _one(region), (Finding("note", "soft-mask", problem),)
     if is_lossy or not (len(levels) <= _FEW_LABELS or (is_whole and _forms_patches(values, marked, levels))):
         raise _looks_like_image(f"{len(levels):,} different values")
     if not is_whole:
@@ -82,26 +84,47 @@ def _forms_patches(values: np.ndarray, marked: np.ndarray, levels: np.ndarray) -
     return levels[0] > 0 and len(levels) <= _MOST_LABELS and alike > 0.7 * np.count_nonzero(marked)
 
 
-def _has_soft_edges(values: np.ndarray, marked: np.ndarray, top: float) -> bool:
-    """Whether the values are a slope between nothing and `top`, with one outline at every height."""
-    if top <= 0 or values.min() < -0.3 * top:
-        return False
-    if np.count_nonzero(np.abs(values) < 0.04 * top) < 0.5 * np.count_nonzero(values < 0.5 * top):
-        return False
+def _cut_soft_edges(values: np.ndarray, top: float) -> np.ndarray | None:
+    """The region above half height, if blurring it gives the values back. No image or label map does."""
+    is_dark = np.count_nonzero(np.abs(values) < 0.04 * top) >= 0.5 * np.count_nonzero(values < 0.5 * top)
+    if top <= 0 or values.min() < -0.5 * top or not is_dark:
+        return None
     from scipy import ndimage
 
-    share = np.pad(values[occupied_box(marked)].astype(np.float32) / top, ((0, 0), (1, 1), (1, 1)))
-    low, middle, high = (_outline_length(share > height) for height in (0.25, 0.5, 0.75))
-    if low > 2.5 * middle or not 0.3 * middle < high < 1.3 * middle:
-        return False
-    # A second label is a flat step on the way up.
+    box = grow(occupied_box(values > 0.1 * top), (2, 2, 2), values.shape)
+    # Sharp filters overshoot, so the plateau may lie below the top.
+    plateau = float(np.percentile(values[box][values[box] > top / 2], 90))
+    if plateau < 0.7 * top or not _is_blank(
+        values[~embed(np.ones(extent(box), bool), box, values.shape)], top
+    ):
+        return None
+    share = np.clip(values[box] / np.float32(plateau), 0, 1)
+    region = (share > 0.5).astype(np.float32)
+    if _has_step(share):
+        return None
+    for depth, width in itertools.product((0, 0.5, 1) if len(share) > 1 else (0,), _BLUR_WIDTHS):
+        blurred = ndimage.gaussian_filter(region, (depth * width, width, width))
+        errors = np.abs(blurred - share)[(share > 0.15) | (blurred > 0.15)]
+        if errors.mean() < _MEAN_MISFIT and (errors > 0.3).mean() < _BAD_MISFITS:
+            return values > plateau / 2
+    return None
+
+
+def _has_step(share: np.ndarray) -> bool:
+    """Whether a second label lies on the way up: a band at one height that is wider than an edge."""
+    from scipy import ndimage
+
     on_slope = (share > 0.15) & (share < 0.85)
-    is_flat = ndimage.morphological_gradient(share, size=3) < 0.02
-    return np.count_nonzero(is_flat & on_slope) <= 0.1 * np.count_nonzero(on_slope)
+    if not on_slope.any():
+        return False
+    step = np.abs(share - np.median(share[on_slope])) < 0.07
+    return ndimage.binary_erosion(step, np.ones((1, 3, 3))).sum() > 0.15 * on_slope.sum()
 
 
-def _outline_length(region: np.ndarray) -> int:
-    return sum(np.count_nonzero(np.diff(region, axis=axis)) for axis in (1, 2))
+def _is_blank(surroundings: np.ndarray, top: float) -> bool:
+    """Round a hot spot in a PET there is still a faint body. Round a mask there is nothing."""
+    sample = surroundings[:: len(surroundings) // 100_000 + 1].astype(np.float32)
+    return not sample.size or np.abs(sample - np.median(sample)).mean() < 0.002 * top
 
 
 def _colour_segments(colours: np.ndarray, is_lossy: bool) -> Found:

@@ -109,6 +109,10 @@ def _place(
     grid = segmentation.grid
     if like is None:
         return Mask(native(region), with_spacing(grid, spacing), segmentation.findings)
+    # A DICOM slice is stored as a viewer shows it, so a picture of its mask has the same rows and columns.
+    is_dicom_slice = bool(like.acquisition.modality) and like.grid.shape[0] == 1
+    if isinstance(grid, UnplacedGrid) and is_dicom_slice and grid.shape == like.grid.shape:
+        return Mask(native(region), like.grid, segmentation.findings)
     placed, findings = place_on(
         region, grid, like.grid, lambda: segmentation.is_vouched or lies_on_any(grid, siblings)
     )
@@ -172,7 +176,7 @@ def _separate_pieces(region: np.ndarray) -> tuple[Finding, ...]:
     if len(sizes) == 1:
         return ()
     problem = (
-        f"The mask has {len(sizes)} separate pieces, with {sizes[0] / sum(sizes):.0%} of it in the largest. "
+        f"The mask has {len(sizes)} separate pieces, with {100 * sizes[0] // sum(sizes)}% of it in the largest. "
         "Features use them all, and the outline uses the largest."
     )
     fix = "To measure them apart, use --segment each; for the largest alone, --segment largest."

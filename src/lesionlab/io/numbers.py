@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -141,13 +142,12 @@ def parse_numbers(cells: np.ndarray, heading: str, table_mark: str = "", file: s
 
 
 def _likely_mark(digits: str, table_mark: str) -> str:
-    """For 1,234 or 1.234 in a column that proves nothing: the table's own mark, if this is the one it uses."""
-    mark = "," if "," in digits else "."
-    return mark if mark == (table_mark or ".") else ""
+    """For 1,234 or 1.234 in a column that proves nothing: the table's mark. Without one, a point is decimal."""
+    return table_mark or ("" if "," in digits else ".")
 
 
 def _tidy(cell: object) -> str | None:
     if pd.isna(cell):
         return None
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFKC", str(cell)).strip()
     return None if text.lower() in _GAP_WORDS else _DIGIT_SPACER.sub("", text.replace("−", "-"))

@@ -15,7 +15,7 @@ from lesionlab.io.numbers import number_share, parse_numbers, plain_numbers
 from lesionlab.io.tables import tidy_labels, to_numbers
 
 _NEVER_FEATURES = re.compile(
-    r"(.*_)?diagnostics_.*|use[ _](series|volume|segment).*|id|label|group|site|split|spacing", re.I
+    r"(.*_)?diagnostics_.*|use[ _](series|volume|segment).*|label|group|site|split|spacing", re.I
 )
 # Under this many cases, a column may count them or match their labels by chance.
 _ENOUGH_CASES = 12

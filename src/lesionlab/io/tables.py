@@ -15,7 +15,7 @@ import pandas as pd
 
 from lesionlab.core.errors import InputError, require, suggest
 from lesionlab.io.files import reading
-from lesionlab.io.numbers import decimal_mark, to_numbers
+from lesionlab.io.numbers import decimal_mark, number_share, to_numbers
 from lesionlab.io.sheets import Rows, check_size, read_content, text_rows, value_text, workbook_sheets
 
 __all__ = ["as_text", "find_column", "read_table", "require_column", "tidy_labels", "to_numbers"]
@@ -23,6 +23,7 @@ __all__ = ["as_text", "find_column", "read_table", "require_column", "tidy_label
 # "None" and "-" can be classes, so they are gaps only among numbers.
 _GAPS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"})
 _ROWS_SEARCHED_FOR_HEADINGS = 40
+_UNIT = re.compile(r"[(\[].*[)\]]|(\D{1,10}[23]?)?")
 _TOTAL_WORDS = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 
 
@@ -85,7 +86,7 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def label_key(label: str) -> str:
     """What two spellings of one class share."""
-    return _plain(label).casefold()
+    return unicodedata.normalize("NFKC", _plain(label)).casefold()
 
 
 def _plain(label: str) -> str:
@@ -166,6 +167,7 @@ def _to_frame(all_rows: Rows, expected: set[str], path: Path) -> pd.DataFrame:
     headings = numbered[start][1]
     body = [(number, row) for number, row in numbered[start + 1 :] if row != headings]
     body = [(number, row) for number, row in body if not _is_remark(row, len(headings))]
+    body = body[1:] if _has_units_row([row for _, row in body[:6]]) else body
     if body and all(len(row) == len(headings) + 1 for _, row in body) and all(row[-1] for _, row in body):
         headings = _with_row_names(headings, [row for _, row in body])
     width = len(headings)
@@ -187,9 +189,17 @@ def _to_frame(all_rows: Rows, expected: set[str], path: Path) -> pd.DataFrame:
 def _is_remark(row: Sequence[str], width: int) -> bool:
     """A comment line, or a row of totals, which is known by its first word and its gaps."""
     first = next(cell for cell in row if cell)
-    if first.startswith("# ") and _filled(row) < width:
+    if first.startswith(("# ", "```")) and _filled(row) < width:
         return True
     return _filled(row) < width and bool(_TOTAL_WORDS.fullmatch(first))
+
+
+def _has_units_row(top: Rows) -> bool:
+    """Whether the first row gives units: no number in it, and a short word above a column of numbers."""
+    if len(top) < 3 or not all(_UNIT.fullmatch(cell) for cell in top[0]) or re.match(r"\w", top[0][0]):
+        return False
+    columns = (np.array(column, dtype=object) for column in zip(*top, strict=False))
+    return any(cells[0] and cells[1] and number_share(cells[1:]) == 1 for cells in columns)
 
 
 def _with_row_names(headings: list[str], rows: Rows) -> list[str]:

@@ -84,10 +84,9 @@ def _read_leniently(source: Table, study: StudySettings) -> tuple[Cohort, list[F
     """The cohort with its unlabelled cases, whose files deserve checking too, and what a run would refuse."""
     refusals: list[Finding] = []
     cohort = read_cohort(source, study.table, need_labels=False, refusals=refusals)
-    if find_column(cohort.table, "label") is None:
-        problem = (
-            "The table has no column 'label', so it serves for `extract` and `predict`, but not for `run`."
-        )
+    if "label" not in cohort.table or not cohort.table["label"].any():
+        cohort = replace(cohort, table=cohort.table.drop(columns="label", errors="ignore"))
+        problem = "The table has no labels, so it serves for `extract` and `predict`, but not for `run`."
         refusals.append(Finding("warning", "no-label", problem, "Name the column of diagnoses with --label."))
     return cohort, refusals
 

@@ -7,6 +7,7 @@ import os
 import secrets
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,12 +16,13 @@ from lesionlab.core.cohort import ROLES
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.progress import log
 from lesionlab.io.files import PICTURE_SUFFIXES, VOLUME_SUFFIXES, list_files
-from lesionlab.io.layout import Draft, Named, name_files, pair_files, read_folders, split_words
+from lesionlab.io.layout import Draft, Named, holds_mask, name_files, pair_files, read_folders, split_words
 from lesionlab.io.tables import read_table
 from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
 from lesionlab.study.draft_labels import Sheet
 
 KEY_FORMAT = 1
+_UNPAIRED_SHOWN = 10
 _NEVER_DICOM = (
     ".csv",
     ".tsv",
@@ -82,24 +84,23 @@ def draft_with_findings(
     findings += read_folders(drafts, [cell for cell, count in Counter(listed).items() if count == 1])
     key = _Key(key_path)
     ids = _ids(drafts, key)
+    unmatched = [("folder", "", f.file, f.problem) for f in findings if f.kind == "unpaired-mask"]
     if labels:
-        found, unmatched = Sheet(Path(labels), drafts, id, label).join(drafts, ids)
-        findings += found
-        if len(unmatched):
-            findings.append(
-                Finding(
-                    "note",
-                    "unmatched",
-                    "This lists what is unmatched.",
-                    file=str(write_table(unmatched, unmatched_path)),
-                )
-            )
-        else:
-            unmatched_path.unlink(missing_ok=True)
+        found, rows = Sheet(Path(labels), drafts, id, label).join(drafts, ids)
+        findings, unmatched = findings + found, rows + unmatched
+    findings = [*_summed_up(findings), *_save_unmatched(unmatched, unmatched_path)]
     table = _table(drafts, ids, key, out.absolute().parent)
     findings += [*key.save(), *_gaps(drafts, ids, table)]
     write_table(table, out)
     return table, findings
+
+
+def _save_unmatched(rows: Sequence[tuple[str, str, str, str]], path: Path) -> list[Finding]:
+    if not rows:
+        path.unlink(missing_ok=True)
+        return []
+    path = write_table(pd.DataFrame(rows, columns=["side", "case", "name", "problem"]), path)
+    return [Finding("note", "unmatched", "This lists all that is unmatched.", file=str(path))]
 
 
 def _find_cases(root: Path) -> tuple[list[Draft], list[Finding]]:
@@ -117,28 +118,40 @@ def _find_cases(root: Path) -> tuple[list[Draft], list[Finding]]:
 
         scans, findings = draft_dicom(unknown, root)
     named = name_files(plain, root)
-    has_volumes = any(file.path.name.lower().endswith(VOLUME_SUFFIXES) for file in named)
-    if scans and not any(
-        not file.is_mask and file.path.name.lower().endswith(VOLUME_SUFFIXES) for file in named
-    ):
-        # An export's own pictures are thumbnails and logos.
-        masks = [
-            file
-            for file in named
-            if file.is_mask or (has_volumes and file.path.name.lower().endswith(VOLUME_SUFFIXES))
-        ]
-        return scans, findings + _add_masks(scans, masks)
     drafts, found = pair_files(named)
+    is_converted = any(
+        path.name.lower().endswith(VOLUME_SUFFIXES) for d in drafts for path in d.images.values()
+    )
+    # An export's own pictures are thumbnails and logos. Converted scans with their masks are the real work.
+    if scans and not (
+        any(d.images and d.masks for d in drafts) or (is_converted and not _has_masks(scans, named))
+    ):
+        return scans, findings + _add_masks(scans, [file for file in named if _is_mask(file)])
     if not drafts:
         fix = "It should hold DICOM, NIfTI, NRRD, MetaImage or picture files. Unpack any zip files first."
         raise InputError("The folder holds no images.", fix, root, "unsupported-file")
-    if scans and len(scans) > len(drafts):
-        return scans, findings + _add_masks(scans, named)
     if scans:
         found.append(
             Finding("note", "layout", "The folder also holds DICOM files, which are not in the table.")
         )
     return drafts, found
+
+
+def _is_mask(file: Named) -> bool:
+    return file.is_mask or (file.path.name.lower().endswith(VOLUME_SUFFIXES) and holds_mask(file.path))
+
+
+def _has_masks(scans: Sequence[Draft], named: Sequence[Named]) -> bool:
+    return any(scan.masks for scan in scans) or any(map(_is_mask, named[:5]))
+
+
+def _summed_up(findings: Sequence[Finding]) -> list[Finding]:
+    """Thousands of unpaired masks are one fault, and the file of what is unmatched names them all."""
+    unpaired = [finding for finding in findings if finding.kind == "unpaired-mask"]
+    if len(unpaired) <= _UNPAIRED_SHOWN:
+        return list(findings)
+    first = replace(unpaired[0], problem=f"{unpaired[0].problem} So it is with {len(unpaired) - 1:,} more.")
+    return [first, *(finding for finding in findings if finding.kind != "unpaired-mask")]
 
 
 def _add_masks(scans: Sequence[Draft], masks: Sequence[Named]) -> list[Finding]:
@@ -271,6 +284,9 @@ def _gaps(drafts: Sequence[Draft], ids: Sequence[str], table: pd.DataFrame) -> l
     if not table["label"].any():
         fix = "Fill in the label column, or join your own sheet with --labels."
         findings.append(Finding("note", "no-label", "No case has a label yet.", fix))
+    if "group" not in table:
+        fix = "If one patient has several cases, add a group column, or the results will be too good."
+        findings.append(Finding("note", "no-group", "Nothing says which cases share a patient.", fix))
     if not any(draft.masks for draft in drafts):
         fix = "Photographs are segmented for you. For scans, add a mask column."
         return [*findings, Finding("note", "no-mask", "No masks were found.", fix)]

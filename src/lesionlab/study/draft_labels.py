@@ -71,7 +71,9 @@ class Sheet:
             and not (_PERSONAL.fullmatch(words(heading)) or _OUR_HEADINGS.fullmatch(heading))
         ]
 
-    def join(self, drafts: Sequence[Draft], ids: Sequence[str]) -> tuple[list[Finding], pd.DataFrame]:
+    def join(
+        self, drafts: Sequence[Draft], ids: Sequence[str]
+    ) -> tuple[list[Finding], list[tuple[str, str, str, str]]]:
         """Copy each case's row into its columns. Returns findings, and what is unmatched on either side."""
         names = {h: h.lower() if h.lower() in ROLES else h for h in self._copied() if h.lower() != "label"}
         names |= {self.label: "label"} if self.label else {}
@@ -114,7 +116,7 @@ class Sheet:
                     file=f"{self.path} ({listed})",
                 )
             )
-        return findings, pd.DataFrame(unmatched, columns=["side", "case", "name", "problem"])
+        return findings, unmatched
 
     def _describe(self) -> Finding:
         joined = f"The sheet is joined by '{self.key}'"

@@ -38,13 +38,11 @@ def read_dicom_image(
         check_complete(frames, volumes, path)
         grid, tilt = volume_grid(frames, path, is_alone=len(volumes) == 1)
         data, scaling = read_values(frames)
-        acquisition = describe_acquisition(frames[0].fields)
+        acquisition, identity = describe_acquisition(frames[0].fields), identity_of(instances)
     if data.ndim == 4 and len(data) > 1:
         fix = "Choose the series that the scanner made, not a coloured picture of it."
         raise InputError("It is a colour stack, not a scan or a photograph.", fix, path, "unsupported-file")
-    return DicomImage(
-        native(data), grid, acquisition, (*findings, *strays, *tilt, *scaling), identity_of(instances)
-    )
+    return DicomImage(native(data), grid, acquisition, (*findings, *strays, *tilt, *scaling), identity)
 
 
 def _referenced_series(mask: Path) -> set[str]:

@@ -26,7 +26,8 @@ def read_dicom_segmentation(path: Path, like: Image | None) -> Segmentation:
         series = read_dicom_image(path, (), None, None)
         segments, findings = find_segments(series.data)
         return Segmentation(segments, series.grid, findings)
-    instance = _choose(masks, identity, path)
+    with reading_dicom(path):
+        instance = _choose(masks, identity, path)
     with reading_dicom(instance.path):
         if instance.fields.text("Modality") != "RTSTRUCT":
             warnings = check_belongs(references_of(instance), identity) if identity else []
@@ -44,8 +45,7 @@ def read_dicom_segmentation(path: Path, like: Image | None) -> Segmentation:
 def _choose(masks: Sequence[Instance], identity: Identity | None, path: Path) -> Instance:
     unique = list({mask.fields.text("SOPInstanceUID") or mask.path: mask for mask in masks}.values())
     if len(unique) > 1 and identity:
-        with reading_dicom(path):
-            unique = [mask for mask in unique if references_of(mask).is_same_series(identity)] or unique
+        unique = [mask for mask in unique if references_of(mask).is_same_series(identity)] or unique
     if len(unique) > 1:
         problem = f"The folder holds {len(unique)} SEG or RTSTRUCT files that could be meant."
         raise InputError(problem, "Name the file itself in the mask column.", path, "several-segments")

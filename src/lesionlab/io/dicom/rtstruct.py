@@ -124,9 +124,9 @@ def _contour_axes(contours: Sequence[np.ndarray], image: Grid, is_own: bool) -> 
     gaps = np.diff(np.sort([points.mean(axis=0) @ normal for points in contours]))
     step = np.median(gaps[gaps > 0.1]) if (gaps > 0.1).any() else max(image.spacing)
     affine = np.eye(4)
-    affine[:3] = np.column_stack(
-        [normal * step, across * min(image.spacing), along * min(image.spacing), widest[0]]
-    )
+    # Cells of half the image's size, set so that a straight edge runs between their centres and not through them.
+    across, along = across * min(image.spacing) / 2, along * min(image.spacing) / 2
+    affine[:3] = np.column_stack([normal * step, across, along, widest[0] + 0.47 * across + 0.43 * along])
     return affine
 
 
