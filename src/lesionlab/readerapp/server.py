@@ -66,7 +66,7 @@ def _listen(host: str, port: int) -> socket.socket:
         )
     except (OSError, OverflowError) as error:
         raise InputError(
-            f"The server cannot listen on {host}, port {port}: {error}.",
+            f"The server cannot listen on {host}, port {port}: {str(error).rstrip('.')}.",
             "Choose another --port, or a --host that is this machine's own.",
             kind="cannot-listen",
         ) from None
