@@ -82,3 +82,9 @@ def test_new_patients_may_lack_a_whole_sequence(run, cohort):
     table = read(cohort).drop(columns=["image_dwi", "mask_dwi"]).head(6)
     predicted = ll.predict(run, save(table, cohort.parent / "new.csv"))
     assert predicted["predicted"].tolist() == table["label"].tolist()
+
+
+def test_each_sequence_is_tried_alone_and_left_out(run):
+    sequences = run["confounders"]["sequences"]
+    assert sequences["t2"]["alone_auc"] > 0.9 > 0.7 > sequences["t2"]["left_out_auc"]
+    assert sequences["t1"]["alone_auc"] < 0.7 < 0.9 < sequences["t1"]["left_out_auc"]

@@ -20,7 +20,7 @@ def feature_table(n=60, features=8, signal=1.5, copies=1, seed=0, classes=("beni
     generator = np.random.default_rng(seed)
     y = generator.permutation(n) % len(classes)
     values = generator.normal(size=(n, features))
-    values[:, :2] += signal * y[:, None]
+    values[:, :2] += signal * np.unique(classes, return_inverse=True)[1][y, None]
     rows = np.repeat(np.arange(n), copies)
     values = values[rows] + generator.normal(0, 0.05, (len(rows), features))
     roles = {"id": [f"c{row:04d}" for row in range(len(rows))], "label": np.array(classes)[y[rows]]}

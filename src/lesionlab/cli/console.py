@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import logging
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -38,6 +40,9 @@ def _bar(items: Iterable[Any], total: int, label: str) -> Iterator[Any]:
 
 
 def install() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Piped output on Windows has a narrow encoding, and a class may be named in any script.
+        sys.stdout.reconfigure(errors="backslashreplace")
     progress.display.set(_bar)
     progress.log.handlers = [_Messages()]
     progress.log.setLevel(logging.INFO)

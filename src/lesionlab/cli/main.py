@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "demo": study.demo,
     "draft": draft.draft,
     "check": check.check,
@@ -29,7 +30,8 @@ for name, command in {
     "segment": segment.segment,
     "train-segmenter": segment.train_segmenter,
     "map": maps.map_features,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name)(command)
 app.add_typer(readers.app, name="readers")
 

@@ -25,6 +25,9 @@ OutFile = Annotated[Path, _option(None, "The file to write.", "-o", "--out", met
 Jobs = Annotated[
     int | None, _option(None, "Cores to use. By default, all.", "-j", "--jobs", metavar="N", least=1)
 ]
+Scheduler = Annotated[
+    str | None, _option(None, "Work on the Dask cluster at this address.", "--scheduler", metavar="ADDRESS")
+]
 Overwrite = Annotated[bool, _option(None, "Replace what another study left there.", "--overwrite")]
 
 Id = Annotated[str | None, _option(_TABLE, "The column of case ids.", "--id", metavar="COLUMN")]

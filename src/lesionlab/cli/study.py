@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lesionlab.cli import options as opt
-from lesionlab.cli.console import finish
+from lesionlab.cli.console import INTERRUPTED, finish, say
 
 if TYPE_CHECKING:
     from lesionlab.study.run_folder import Results
@@ -31,6 +31,7 @@ def extract(
         typer.Argument(metavar="[COHORT]", help="With no table, --image and --mask give one case."),
     ] = None,
     jobs: opt.Jobs = None,
+    scheduler: opt.Scheduler = None,
     preset: opt.Preset = None,
     settings: opt.Settings = None,
     features: opt.Features = None,
@@ -65,6 +66,7 @@ def run(
     ],
     out: opt.OutFolder,
     jobs: opt.Jobs = None,
+    scheduler: opt.Scheduler = None,
     overwrite: opt.Overwrite = False,
     title: Annotated[str | None, typer.Option(help="The report's title.", show_default=False)] = None,
     models: opt.Models = None,
@@ -107,7 +109,12 @@ def run(
     arguments = dict(locals())
     from lesionlab.study.run import run_quietly
 
-    _show(run_quietly(**arguments))
+    try:
+        results = run_quietly(**arguments)
+    except KeyboardInterrupt:
+        say("Stopped. Finished work is kept, and the same command goes on from here.", "yellow")
+        raise typer.Exit(INTERRUPTED) from None
+    _show(results)
 
 
 def predict(
@@ -126,6 +133,7 @@ def predict(
         typer.Option(metavar="DIR", help="Where labelled cases' report goes. By default, beside FILE."),
     ] = None,
     jobs: opt.Jobs = None,
+    scheduler: opt.Scheduler = None,
     id: opt.Id = None,
     label: opt.Label = None,
     group: opt.Group = None,

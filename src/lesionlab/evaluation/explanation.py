@@ -26,7 +26,10 @@ _FLOOR = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """What a saved model remembers of its training cases. Each cluster lists feature names, its leader first."""
+    """What a saved model remembers of its training cases.
+
+    Each cluster lists feature names, its leader first.
+    """
 
     novelty: NoveltyDetector
     clusters: list[list[str]]

@@ -166,7 +166,7 @@ def auc_estimate(
                 pairs[place] += count
         return metrics.mean_of_defined(metrics.ratio(wins, pairs), axis=0)
 
-    batches = group_weights(len(names), draws=DRAWS // 2, seed=seed, n_cases=len(truth))
+    batches = group_weights(len(names), seed=seed, n_cases=len(truth))
     low, high = interval(np.concatenate([measure(weights) for weights in batches])).tolist()
     fewest = min(len(set(group_of[truth == number])) for number in set(truth))
     return _off_the_bound(Estimate(float(measure(np.ones((1, len(names))))[0]), low, high), fewest)

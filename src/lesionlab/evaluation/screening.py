@@ -19,7 +19,10 @@ from lesionlab.models.harmoniser import Harmoniser
 
 
 def measured_columns(dataset: Dataset, columns: Sequence[str]) -> list[str]:
-    """Those that the steps act on. An outline's coefficients mean nothing one by one until they are aligned."""
+    """Those that the steps act on.
+
+    An outline's coefficients mean nothing one by one until they are aligned.
+    """
     exempt = {*dataset.blocks.get("clinical", ()), *dataset.blocks.get("pose", ())}
     return [name for name in columns if name not in exempt and "outline_raw_" not in name]
 
@@ -41,7 +44,10 @@ def screen(dataset: Dataset, columns: list[str], options: ModelOptions) -> list[
         stable = stability(dataset, measured, options.stability, options)
         kept, priority = kept[stable.kept_], stable.agreement_[stable.kept_]
         if not len(kept):
-            problem = f"No feature's agreement reaches {options.stability}; the best is {stable.agreement_.max():.2f}."
+            problem = (
+                f"No feature's agreement reaches {options.stability}; the best is "
+                f"{stable.agreement_.max():.2f}."
+            )
             raise InputError(
                 problem, "Lower --stability, or check the second masks.", kind="no-stable-feature"
             )

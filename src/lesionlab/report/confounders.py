@@ -26,19 +26,21 @@ def verdict(review: Review, site: str) -> Notice:
         return Notice(
             f"Confounding by site could not be checked: no two sites are known.{_clinical(review)}", "note"
         )
+    site = "" if site.lower() == "site" else f" ({site})"
     alone, within = review.site_alone.value, review.within_sites.value
     if np.isnan(within):
-        text = f"No site ({site}) has two classes, so the model may only be recognising the site"
+        text = f"No site{site} has two classes, so the model may only be recognising the site"
         return Notice(f"{text}: the site alone has an AUC of {alone:.2f}.{_clinical(review)}")
     if not review.site_predicts_label:
-        text = f"The site ({site}) alone does not clearly predict the diagnosis (AUC {alone:.2f}),"
+        text = f"The site{site} alone does not clearly predict the diagnosis (AUC {alone:.2f}),"
         text += f" and within sites the model's AUC is {within:.2f}.{_clinical(review)}"
         return Notice(text, "good" if review.site_alone.high < 0.7 else "note")
     shown = [row for row in review.sites if not np.isnan(row.within.value)][:_SITES_NAMED]
     each = ", ".join(f"{row.name} {row.within.value:.2f}" for row in shown)
     return Notice(
-        f"The site ({site}) alone predicts the diagnosis (AUC {alone:.2f}), so it may account for part of the "
-        f"model's {review.model.value:.2f}: within sites the model's AUC is {within:.2f} ({each}).{_clinical(review)}"
+        f"The site{site} alone predicts the diagnosis (AUC {alone:.2f}), so it may account for part of the "
+        f"model's {review.model.value:.2f}: within sites the model's AUC is {within:.2f} "
+        f"({each}).{_clinical(review)}"
     )
 
 
@@ -64,7 +66,10 @@ def confounder_section(name: str, review: Review | None, extra: list[Block]) -> 
         blocks.append(Chart("confounders", caption, partial(_draw, checks), (8.5, 0.7 + 0.27 * len(checks))))
     if review.groups_ignored:
         rise = review.groups_ignored.value - review.model.value
-        text = f"If one patient's cases could fall on both sides of a split, the AUC would change by {rise:+.3f}."
+        text = (
+            "If one patient's cases could fall on both sides of a split, the AUC would change by "
+            f"{rise:+.3f}."
+        )
         blocks.append(
             Text(
                 f"{text} Studies that split by image report that figure, which new patients do not bear out."

@@ -27,8 +27,9 @@ def importance_blocks(name: str, clusters: Sequence[list[str]], rises: pd.DataFr
     """`rises` has a row for each fold and a column for each cluster."""
     order = rises.mean().sort_values(ascending=False, kind="stable").index
     caption = (
-        f"What '{name}' relies on: how much its error on held-out cases rises when a cluster of correlated features "
-        "is shuffled. Each cluster bears its leading feature's name. Bars are means, and dots are folds."
+        f"What '{name}' relies on: how much its error on held-out cases rises when a cluster of correlated "
+        "features is shuffled. Each cluster bears its leading feature's name. Bars are means, and dots are "
+        "folds."
     )
     labels = [_cluster_name(clusters[number]) for number in order[:_BARS]]
     yield Chart(
@@ -72,8 +73,9 @@ def feature_blocks(
         }
     )
     caption = (
-        f"The features that '{name}' selected or, where it keeps all, relied on most. The p-values count each "
-        f"patient once, on the training cases, and are not corrected for the {len(tests):,} features tried."
+        f"The features that '{name}' selected or, where it keeps all, relied on most. The p-values count "
+        f"each patient once, on the training cases, and are not corrected for the {len(tests):,} features "
+        "tried."
     )
     if by_fold:
         chosen = [set(fold) for fold in by_fold]
@@ -147,14 +149,20 @@ def formula_blocks(name: str, model: Model, classes: Sequence[str], positive: st
         rule = "p(class) = exp(its score) / the sum of exp(score) over all classes"
     yield Text(f"The formula of '{name}'", "heading")
     yield Text(
-        f"Features are in their own units{', after ComBat' * bool(model.input.harmoniser)}. A missing value is first filled in from the training cases.",
+        f"Features are in their own units{', after ComBat' * bool(model.input.harmoniser)}. A missing value "
+        "is first filled in from the training cases.",
         "small",
     )
     if terms.size <= _LONGEST_FORMULA:
         yield Text("\n\n".join([*(_score(str(label), terms[label]) for label in terms), rule]), "code")
     else:
         yield Text(f"score = intercept + the sum of coefficient × feature\n\n{rule}", "code")
-    yield Table(f"formula_{name}", "Its coefficients.", terms.reset_index(names="Term"), most_rows=12)
+    yield Table(
+        f"formula_{name}",
+        "The coefficients, at full precision.",
+        terms.reset_index(names="Term"),
+        most_rows=0,
+    )
 
 
 def _score(label: str, terms: pd.Series) -> str:

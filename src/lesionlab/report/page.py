@@ -148,7 +148,7 @@ def format_cell(value: object) -> str:
     if value is None or pd.isna(value):
         return "–"
     if isinstance(value, float | np.floating):
-        return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.2e}"
+        return f"{value:.3f}" if value == 0 or 1e-3 <= abs(float(value)) < 1e5 else f"{value:.2e}"
     return f"{value:,}" if isinstance(value, int | np.integer) and not isinstance(value, bool) else str(value)
 
 

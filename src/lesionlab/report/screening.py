@@ -31,10 +31,13 @@ def combat_blocks(train: Dataset, harmoniser: Harmoniser) -> Iterator[Block]:
     before, after = (pd.Series(share).median() for share in shares.values())
     yield Text("ComBat", "heading")
     yield Text(
-        f"The site explained {before:.1%} of a typical feature's variance before ComBat, and {after:.1%} after. "
-        "Where sites differ in their diagnoses, ComBat also removes some of the diagnosis."
+        f"The site explained {before:.1%} of a typical feature's variance before ComBat, and {after:.1%} "
+        "after. Where sites differ in their diagnoses, ComBat also removes some of the diagnosis."
     )
-    caption = "The training cases on their first two principal components, and each feature's share of variance by site."
+    caption = (
+        "The training cases on their first two principal components, and each feature's share of variance "
+        "by site."
+    )
     yield Chart("combat", caption, partial(_draw_combat, versions, shares, train.sites), (10, 3.3))
 
 
@@ -77,11 +80,15 @@ def filter_blocks(
         return
     yield Text("Filters", "heading")
     yield Text(
-        f"{is_kept.sum():,} of {len(measured):,} features were kept, with {' and '.join(rules)}. Each fold chose its own."
+        f"{is_kept.sum():,} of {len(measured):,} features were kept, with {' and '.join(rules)}. Each fold "
+        "chose its own."
     )
     if train.repeats:
         ratings = np.stack([table[measured].to_numpy(float) for table in (train.table, *train.repeats)])
         frame = pd.DataFrame({"Feature": measured, "ICC": icc(ratings), "Concordance": concordance(ratings)})
         frame["Kept"] = np.where(is_kept, "yes", "no")
-        caption = "Agreement between repeated measurements, the least stable first. A feature that never varies has none."
+        caption = (
+            "Agreement between repeated measurements, the least stable first. A feature that never varies "
+            "has none."
+        )
         yield Table("stability", caption, frame.sort_values("ICC"), most_rows=8)

@@ -36,11 +36,11 @@ def colour(number: int) -> str:
 
 def render_svg(draw: Callable[[Figure], Any], size: tuple[float, float]) -> bytes:
     """Draw a chart in our style, leaving the settings of a user's own plots as they were."""
-    from matplotlib import cycler, rc_context
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     buffer = BytesIO()
-    style: Any = {**_STYLE, "axes.prop_cycle": cycler(color=COLOURS)}
+    style: Any = {**_STYLE, "axes.prop_cycle": f"cycler(color={list(COLOURS)})"}
     with rc_context(style), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")

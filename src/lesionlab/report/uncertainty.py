@@ -30,15 +30,16 @@ def uncertainty_section(scores: Mapping[str, Scores], positive: str, extra: list
     shown = (positive,) if len(classes) == 2 else classes
     caption = (
         "Calibration: of the cases given a probability, how many were of that class. On the dotted line, "
-        "probabilities can be taken at face value. Larger dots hold more cases. The decision curve shows the gain "
-        f"from acting on '{positive}' above each probability, in true cases found per case after weighing the "
-        "false alarms. It holds only where the classes are as common as in this cohort."
+        "probabilities can be taken at face value. Larger dots hold more cases. The decision curve shows "
+        f"the gain from acting on '{positive}' above each probability, in true cases found per case after "
+        "weighing the false alarms. It holds only where the classes are as common as in this cohort."
     )
     size = panel_size(len(shown) + 1, 4, (2.6, 2.8) if len(shown) > 1 else (3.6, 3.4))
     chart = Chart("calibration", caption, partial(_draw, models, shown, positive), size)
     caption = (
-        "A slope of 1 and an intercept of 0 are ideal; a slope under 1 means overconfidence. The Brier score is "
-        "the squared error of the probabilities, and the ECE the mean gap between confidence and accuracy."
+        "A slope of 1 and an intercept of 0 are ideal; a slope under 1 means overconfidence. The Brier "
+        "score is the squared error of the probabilities, and the ECE the mean gap between confidence and "
+        "accuracy."
     )
     return Section(
         "Uncertainty", [chart, Table("calibration", caption, pd.DataFrame(_rows(models, shown))), *extra]
@@ -76,8 +77,8 @@ def set_table(
         for label, covered in summary["coverage"].items()
     ]
     caption = (
-        "A prediction set lists every class that the model cannot rule out. It is built to hold the true class "
-        f"for {coverage:.0%} of each class's cases on average, among cases like the training ones."
+        "A prediction set lists every class that the model cannot rule out. It is built to hold the true "
+        f"class for {coverage:.0%} of each class's cases on average, among cases like the training ones."
     )
     columns = ["Model", "True class", "Set held it", "Classes in a set", "Aim"]
     return Table("prediction_sets", caption, pd.DataFrame(rows, columns=columns))

@@ -21,8 +21,8 @@ def leaders(
     """For each column, the number of the column that leads its cluster.
 
     Columns are taken in `order`. Each joins the first leader with which it correlates beyond `threshold`, or
-    leads a new cluster. Once there are `most` leaders, the columns left over get -1. No matrix of all pairs is
-    formed, so memory grows only with the table.
+    leads a new cluster. Once there are `most` leaders, the columns left over get -1. No matrix of all pairs
+    is formed, so memory grows only with the table.
     """
     scores = rank_scores(values).astype(np.float32)
     waiting = np.arange(values.shape[1]) if order is None else np.asarray(order)

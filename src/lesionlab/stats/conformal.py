@@ -15,8 +15,9 @@ def groups_needed(coverage: float) -> int:
 def cut_off(chances: np.ndarray, groups: np.ndarray, coverage: float) -> float | None:
     """The probability that a new case of this class reaches with a chance of `coverage`, or more.
 
-    `chances` are out-of-fold, for cases of the class. This is split conformal prediction, but its allowance for a
-    finite sample counts groups, since a patient's cases are one piece of evidence. With too few it is None.
+    `chances` are out-of-fold, for cases of the class. This is split conformal prediction, but its allowance
+    for a finite sample counts groups, since a patient's cases are one piece of evidence. With too few it is
+    None.
     """
     n_groups = len(np.unique(groups))
     if n_groups < groups_needed(coverage):

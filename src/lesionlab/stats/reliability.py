@@ -10,7 +10,10 @@ from lesionlab.stats.metrics import ratio
 
 
 def icc(ratings: np.ndarray) -> np.ndarray:
-    """Shrout and Fleiss's ICC(2,1): two-way, absolute agreement, one measurement. Incomplete cases are skipped."""
+    """Shrout and Fleiss's ICC(2,1): two-way, absolute agreement, one measurement.
+
+    Incomplete cases are skipped.
+    """
     centred, n = _complete(ratings)
     k = len(ratings)
     cases = k * (centred.mean(axis=0) ** 2).sum(axis=0)

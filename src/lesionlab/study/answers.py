@@ -79,7 +79,10 @@ def _unharmonised(model: Model, dataset: Dataset) -> Iterator[Finding]:
     if model.input.harmoniser:
         sites = {"unknown"} if dataset.sites is None else set(dataset.sites.tolist())
         if unseen := sorted(sites - set(model.input.harmoniser.combat.sites_)):
-            problem = f"ComBat was not trained on these sites, so it left their features as they are: {', '.join(unseen)}."
+            problem = (
+                "ComBat was not trained on these sites, so it left their features as they are: "
+                f"{', '.join(unseen)}."
+            )
             yield Finding(
                 "warning", "site-not-harmonised", problem, "Give each case's site as the run spelt it."
             )

@@ -77,8 +77,10 @@ def _features(
 
 def _refuse_absent_blocks(cohort: Cohort, settings: StudySettings) -> None:
     """Try the arms on the blocks that are planned, so that a refusal comes before the measuring."""
-    blocks = {name: (name,) for plan in settings.plans.values() for name in plan.sets}
-    planned: dict[str, tuple[str, ...]] = {
+    blocks: dict[str, tuple[str, ...]] = {
+        name: (name,) for plan in settings.plans.values() for name in plan.sets
+    }
+    planned = {
         **blocks,
         "clinical": cohort.clinical,
         "pose": blocks.get("outline", ()),

@@ -104,11 +104,11 @@ def configure(options: Mapping[str, Any]) -> StudySettings:
     given = {name: value for name, value in options.items() if value is not None}
     source, named_preset = given.pop("settings", {}), given.pop("preset", None)
     file = "" if isinstance(source, Mapping) else Path(source)
-    written = _read_file(file) if file else dict(source)
+    written = _read_file(Path(file)) if file else dict(source)
     overrides = _nest(given)
     StudySettings.parse(overrides)  # so that a bad option is not blamed on the file
     values = _merge(_base(written, named_preset, file), written)
-    if file and file.suffix.lower() != ".toml":
+    if file and Path(file).suffix.lower() != ".toml":
         values["features"]["radiomics"] = written["features"]["radiomics"]
     if isinstance(values.get("sequences"), dict):
         values["sequences"] = {

@@ -36,7 +36,7 @@ def known_labels(run: RunFolder, cohort: Cohort) -> pd.Series:
     classes = {label_key(name): name for name in run.classes}
     merged = run.settings.table.classes
     mapping = parse_classes(merged, filter(None, labels.unique()), strict=False) if merged else {}
-    return labels.map(lambda label: classes.get(label_key(mapping.get(label, label))))
+    return labels.map(lambda label: classes.get(label_key(mapping.get(label) or label)))
 
 
 def write_validation(
@@ -50,7 +50,10 @@ def write_validation(
     ]
     findings = [*_overlap(run, cohort)]
     if not known.all():
-        text = f"{(~known).sum():,} cases have no label, or one that the model does not know. They were predicted but not scored."
+        text = (
+            f"{(~known).sum():,} cases have no label, or one that the model does not know. They were "
+            "predicted but not scored."
+        )
         findings.append(Finding("warning", "not-scored", text))
     own = run.models[name]
     before = (
@@ -104,8 +107,9 @@ def _shift_blocks(scores: pd.DataFrame) -> Iterator[Block]:
     shifts = scores.median().dropna()
     largest = shifts.loc[shifts.abs().sort_values(ascending=False, kind="stable").index]
     yield Text(
-        f"{(shifts.abs() > 1).mean():.0%} of the model's {len(shifts):,} features lie more than one standard deviation "
-        "from where they lay in training. Another scanner shifts features, and so does another mix of diagnoses."
+        f"{(shifts.abs() > 1).mean():.0%} of the model's {len(shifts):,} features lie more than one standard "
+        "deviation from where they lay in training. Another scanner shifts features, and so does another "
+        "mix of diagnoses."
     )
     caption = "The shift of each feature's median, in robust standard deviations of the training cases."
     yield Chart("feature_shift", caption, partial(_draw_shifts, shifts.to_numpy()), (6.5, 2.4))
@@ -117,7 +121,7 @@ def _shift_blocks(scores: pd.DataFrame) -> Iterator[Block]:
 
 def _draw_shifts(shifts: np.ndarray, figure: Figure) -> None:
     axes = figure.add_subplot(xlabel="Shift (beyond ±4 counted at the edge)", ylabel="Features")
-    axes.hist(np.clip(shifts, -4, 4), np.linspace(-4.1, 4.1, 42), color=colour(0))
+    axes.hist(np.clip(shifts, -4, 4), 41, (-4.1, 4.1), color=colour(0))
     axes.axvline(0, color=GREY, linewidth=0.8)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Unpack
+from typing import TypeAlias, Unpack
 
 import pandas as pd
 
@@ -14,6 +14,7 @@ from lesionlab.core.progress import log
 from lesionlab.io.cohort import read_cohort
 from lesionlab.io.write import check_table_path, refuse_overwrite
 from lesionlab.study.cache import Cache
+from lesionlab.study.cluster import on_cluster
 from lesionlab.study.configure import ExtractOptions, TableOptions, configure
 from lesionlab.study.extraction import extract_cohort
 from lesionlab.study.feature_table import write_features
@@ -21,7 +22,7 @@ from lesionlab.study.planning import plan_cohort
 from lesionlab.study.quick_checks import quick_checks
 from lesionlab.study.sites import with_sites_and_copies
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 
 
 def extract(
@@ -29,6 +30,7 @@ def extract(
     out: str | Path | None = None,
     *,
     jobs: int | None = None,
+    scheduler: str | None = None,
     **options: Unpack[ExtractOptions],
 ) -> pd.DataFrame:
     """Measure every case of a cohort table or, with no table, the one that `image` and `mask` name.
@@ -36,7 +38,7 @@ def extract(
     The options are those of `lesionlab extract`. Each case left out is logged as a warning, and
     `table.attrs["findings"]` holds every finding.
     """
-    table, findings = extract_with_findings(cohort, out, jobs=jobs, **options)
+    table, findings = extract_with_findings(cohort, out, jobs=jobs, scheduler=scheduler, **options)
     table.attrs["findings"] = announce(findings)
     return table
 
@@ -59,6 +61,7 @@ def extract_with_findings(
     out: str | Path | None,
     *,
     jobs: int | None = None,
+    scheduler: str | None = None,
     **options: Unpack[ExtractOptions],
 ) -> tuple[pd.DataFrame, tuple[Finding, ...]]:
     settings = configure(options)
@@ -75,7 +78,7 @@ def extract_with_findings(
     if out is not None:
         refuse_overwrite([Path(out)], input_files(cohort))
     cohort = quick_checks(cohort)
-    with TemporaryDirectory() as masks:
+    with on_cluster(scheduler), scratch_masks(scheduler) as masks:
         extraction = extract_cohort(
             cohort, plan_cohort(cohort, settings), masks=Path(masks), cache=Cache(), jobs=jobs
         )
@@ -83,6 +86,14 @@ def extract_with_findings(
     if out is not None:
         write_features(measured, extraction.settings, Path(out))
     return measured.table, measured.findings
+
+
+def scratch_masks(scheduler: str | None) -> TemporaryDirectory[str]:
+    """A folder for masks that are not kept.
+
+    Other machines see the working folder, but not our temporary one.
+    """
+    return TemporaryDirectory(prefix=".masks-", dir=Path.cwd() if scheduler else None)
 
 
 def input_files(cohort: Cohort) -> list[Path]:

@@ -44,7 +44,10 @@ class Extraction:
 def extract_cohort(
     cohort: Cohort, settings: StudySettings, *, masks: Path, cache: Cache, jobs: int | None
 ) -> Extraction:
-    """Measure every case, once `plan_cohort` has run. Masks that have to be made go into the folder `masks`."""
+    """Measure every case, once `plan_cohort` has run.
+
+    Masks that have to be made go into the folder `masks`.
+    """
     plans = {name: settings.of(name) for name in cohort.sequences}
     cohort, origins = _with_masks(cohort, plans, settings, masks, cache, jobs)
     for name in plans:
@@ -202,7 +205,10 @@ class _Gathered:
                     f"{n} of {size} {label or 'cases'}" for label, n, size in by_class.itertuples()
                 )
                 problem = f"Sequence {sequence} is absent for {counts}."
-                fix = "They stay in: their features are filled in from training cases, and the gap is no predictor."
+                fix = (
+                    "They stay in: their features are filled in from training cases, and the gap is no "
+                    "predictor."
+                )
                 yield Finding("warning", "missing-sequence", problem, fix)
 
     def kept_cohort(self) -> Cohort:

@@ -159,17 +159,14 @@ def _encode(result: FoldResult) -> Record:
 
 
 def _decode(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> FoldResult:
-    return FoldResult(
-        **{name: array for name, array in arrays.items() if "/" not in name}
-        | facts
-        | {
-            "model": from_state(facts["model"], arrays),
-            "selected": tuple(facts["selected"]),
-            "findings": tuple(Finding(**finding) for finding in facts["findings"]),
-            "trials": facts["trials"]
-            and pd.read_json(StringIO(facts["trials"]), orient="split", dtype=False),
-        }
+    rebuilt: dict[str, Any] = {name: array for name, array in arrays.items() if "/" not in name}
+    rebuilt["model"] = from_state(facts["model"], arrays)
+    rebuilt["selected"] = tuple(facts["selected"])
+    rebuilt["findings"] = tuple(Finding(**finding) for finding in facts["findings"])
+    rebuilt["trials"] = facts["trials"] and pd.read_json(
+        StringIO(facts["trials"]), orient="split", dtype=False
     )
+    return FoldResult(**facts | rebuilt)
 
 
 _CODEC = Codec(_encode, _decode)

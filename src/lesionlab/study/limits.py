@@ -50,8 +50,8 @@ def limit_findings(problem: Problem, coverage: float) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "small-class",
-            f"Class '{name}' has as few as {count} training groups, and a {coverage:.0%} prediction set needs "
-            f"{groups_needed(coverage)}. A model trained on so few never rules it out.",
+            f"Class '{name}' has as few as {count} training groups, and a {coverage:.0%} prediction set "
+            f"needs {groups_needed(coverage)}. A model trained on so few never rules it out.",
             "Its probabilities cannot be well calibrated either. Add cases of this class.",
         )
     wanted = problem.options.sensitivity
@@ -81,5 +81,8 @@ def _unharmonised(problem: Problem) -> Iterator[Finding]:
         yield Finding("warning", "site-not-harmonised", problem_text, fix)
     constant = problem.dataset.table.select_dtypes("number").nunique() < 2
     if constant.any():
-        text = f"ComBat left {constant.sum():,} features that never vary as they are, such as '{constant.idxmax()}'."
+        text = (
+            f"ComBat left {constant.sum():,} features that never vary as they are, such as "
+            f"'{constant.idxmax()}'."
+        )
         yield Finding("note", "constant-features", text)

@@ -54,8 +54,9 @@ _ITEMS = (
 def manuscript_section(outcome: Outcome) -> Section:
     paragraphs = methods(outcome)
     caption = (
-        "A draft of the METRICS checklist (Kocak et al., Insights into Imaging 2024;15:8). It answers only what this "
-        "run proves, and gives no score. Answer the open items from the checklist's own definitions."
+        "A draft of the METRICS checklist (Kocak et al., Insights into Imaging 2024;15:8). It answers only "
+        "what this run proves, and gives no score. Answer the open items from the checklist's own "
+        "definitions."
     )
     blocks = [
         Text(
@@ -77,7 +78,10 @@ def _measuring(outcome: Outcome) -> Iterator[str]:
     cohort = outcome.cohort
     grouped = f" in {cohort.table['group'].nunique():,} groups" if "group" in cohort.table else ""
     left_out = len({finding.case for finding in cohort.findings if finding.leaves_case_out})
-    yield f"We analysed {len(cohort.table):,} cases{grouped}{f', after leaving out {left_out:,}' if left_out else ''}."
+    yield (
+        f"We analysed {len(cohort.table):,} "
+        f"cases{grouped}{f', after leaving out {left_out:,}' if left_out else ''}."
+    )
     if outcome.extraction.origins and (makers := outcome.extraction.origins.makers()):
         counts = (
             f"{n:,} {'supplied' if maker == 'by hand' else f'by the segmenter {maker!r}'}"
@@ -105,7 +109,10 @@ def _plan_sentences(plan: FeatureSettings) -> Iterator[str]:
             yield "Shape, intensity and texture features follow the IBSI definitions (Zwanenburg 2020)."
     if "outline" in plan.sets:
         functions = 2 * plan.outline.harmonics + 1
-        yield f"Outlines were expanded in {functions} Fourier functions, and aligned within each training set (Moindjié 2025)."
+        yield (
+            f"Outlines were expanded in {functions} Fourier functions, and aligned within each training set "
+            "(Moindjié 2025)."
+        )
     if "colour" in plan.sets:
         yield "Colour was described in CIELAB, in the lesion's core, its border and the nearby skin."
     if "embedding" in plan.sets:
@@ -120,7 +127,10 @@ def _modelling(outcome: Outcome) -> Iterator[str]:
         yield "The search followed a published protocol (Ammari 2024)."
     folds, repeats = problem.plan.folds, problem.plan.folds[-1].repeat + 1
     if "split" in outcome.cohort.table:
-        yield f"They were trained on {len(folds[0].train):,} cases and tested on a fixed set of {len(folds[0].test):,}."
+        yield (
+            f"They were trained on {len(folds[0].train):,} cases and tested on a fixed set of "
+            f"{len(folds[0].test):,}."
+        )
     else:
         again = f", repeated {repeats} times" if repeats > 1 else ""
         yield f"They were tested by stratified {len(folds) // repeats}-fold cross-validation{again}."
@@ -142,9 +152,14 @@ def _modelling(outcome: Outcome) -> Iterator[str]:
         onto = f" onto {options.combat_reference}" if options.combat_reference else ""
         yield f"Sites were harmonised{onto} by ComBat (Johnson 2007), without the label."
     inner = len(problem.plan.final.inner)
-    yield f"Every step that learns was fitted on training cases only, and settings were chosen in {inner} inner folds."
+    yield (
+        f"Every step that learns was fitted on training cases only, and settings were chosen in {inner} "
+        "inner folds."
+    )
     if calibrated := [result.arm.name for result in outcome.learners if options.calibrates(result.arm.model)]:
-        yield f"The probabilities of {', '.join(calibrated)} were calibrated on inner out-of-fold predictions."
+        yield (
+            f"The probabilities of {', '.join(calibrated)} were calibrated on inner out-of-fold predictions."
+        )
     if len(problem.classes) > 2:
         yield "The answer was the most probable class."
     elif options.sensitivity is None and options.threshold != "balanced":
@@ -160,18 +175,33 @@ def _modelling(outcome: Outcome) -> Iterator[str]:
 
 def _statistics(outcome: Outcome) -> Iterator[str]:
     drawn = "groups" if outcome.heading("group") else "cases"
-    yield f"Metrics pool the held-out predictions, with 95% percentile intervals from {DRAWS:,} bootstrap draws of {drawn}."
+    yield (
+        f"Metrics pool the held-out predictions, with 95% percentile intervals from {DRAWS:,} bootstrap "
+        f"draws of {drawn}."
+    )
     if outcome.comparisons:
         yield "Models were compared by a paired bootstrap, with Holm's correction."
-    yield "We assessed calibration by its slope and the Brier score, and usefulness by decision curves (Vickers 2006)."
-    yield f"Class-conditional conformal prediction sets aimed at {outcome.settings.review.coverage:.0%} coverage."
+    yield (
+        "We assessed calibration by its slope and the Brier score, and usefulness by decision curves "
+        "(Vickers 2006)."
+    )
+    yield (
+        f"Class-conditional conformal prediction sets aimed at {outcome.settings.review.coverage:.0%} "
+        "coverage."
+    )
     if outcome.review and outcome.review.sites:
-        yield "To check for confounding, we predicted the label from the site alone and measured the AUC within sites."
+        yield (
+            "To check for confounding, we predicted the label from the site alone and measured the AUC "
+            "within sites."
+        )
     has_nets = any(result.arm.model in ("mlp", "cnn") for result in outcome.results)
     libraries = ", ".join(
         f"{name} {version(name)}" for name in ("numpy", "scikit-learn", *["torch"] * has_nets)
     )
-    yield f"We used lesionlab {__version__} (Python {platform.python_version()}, {libraries}), with seed {outcome.problem.seed}."
+    yield (
+        f"We used lesionlab {__version__} (Python {platform.python_version()}, {libraries}), with seed "
+        f"{outcome.problem.seed}."
+    )
 
 
 def checklist(outcome: Outcome) -> pd.DataFrame:
@@ -211,7 +241,8 @@ def _answers(outcome: Outcome) -> Iterator[tuple[int, str, str]]:
     yield (
         16,
         "Open",
-        f"{outcome.lead.final.input_size:,} inputs; {cohort.table['label'].value_counts().min():,} cases in the smallest class.",
+        f"{outcome.lead.final.input_size:,} inputs; {cohort.table['label'].value_counts().min():,} cases in "
+        "the smallest class.",
     )
     if "cnn" not in models:
         yield 17, "Not applicable", "No end-to-end deep model was trained."

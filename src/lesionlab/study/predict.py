@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 import pandas as pd
@@ -18,8 +17,9 @@ from lesionlab.io.tables import find_column, read_table
 from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
 from lesionlab.study.answers import Answers, answer
 from lesionlab.study.cache import Cache
+from lesionlab.study.cluster import on_cluster
 from lesionlab.study.configure import TableOptions, configure
-from lesionlab.study.extract import Table, announce, input_files, one_case
+from lesionlab.study.extract import Table, announce, input_files, one_case, scratch_masks
 from lesionlab.study.extraction import extract_cohort
 from lesionlab.study.feature_table import settings_beside, to_dataset
 from lesionlab.study.pixels import inputs_of_model, stored_pixels
@@ -37,6 +37,7 @@ def predict(
     explain: bool = False,
     report: str | Path | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     **options: Unpack[TableOptions],
 ) -> pd.DataFrame:
     """Predict a cohort table, a feature table, a folder of photographs, or the case in `image` and `mask`.
@@ -46,7 +47,15 @@ def predict(
     holds every finding.
     """
     table, findings = predict_with_findings(
-        run, cohort, out, model=model, explain=explain, report=report, jobs=jobs, **options
+        run,
+        cohort,
+        out,
+        model=model,
+        explain=explain,
+        report=report,
+        jobs=jobs,
+        scheduler=scheduler,
+        **options,
     )
     table.attrs["findings"] = announce(findings)
     return table
@@ -61,6 +70,7 @@ def predict_with_findings(
     explain: bool,
     report: str | Path | None,
     jobs: int | None,
+    scheduler: str | None,
     **options: Unpack[TableOptions],
 ) -> tuple[pd.DataFrame, tuple[Finding, ...]]:
     run = run if isinstance(run, RunFolder) else RunFolder(run)
@@ -76,7 +86,7 @@ def predict_with_findings(
             [Path(out)], [*input_files(cohort), *(run.folder / file for file in run.record["files"])]
         )
         report = report or f"{str(out)[: -len(suffix)]}-report"
-    with TemporaryDirectory() as masks:
+    with on_cluster(scheduler), scratch_masks(scheduler) as masks:
         cohort = (
             _measured(run, cohort, table_options, Path(masks), jobs)
             if cohort.cases
@@ -107,7 +117,7 @@ def _validate(folder: Path, run: RunFolder, name: str, cohort: Cohort, answers: 
 def _table_options(run: RunFolder, source: Table, options: TableOptions) -> CohortOptions:
     """The run's options, as far as the new table has the columns that they name; then those given."""
     inherited: dict[str, Any] = run.settings.table.model_dump(exclude_none=True, exclude={"classes"})
-    roles = [role for role in ("id", "label", "group", "site") if role in inherited]
+    roles: list[str] = [role for role in ("id", "label", "group", "site") if role in inherited]
     if isinstance(source, pd.DataFrame) or Path(source).is_dir():
         frame = source if isinstance(source, pd.DataFrame) else pd.DataFrame()
     else:
@@ -173,7 +183,8 @@ def _checked(run: RunFolder, cohort: Cohort) -> Cohort:
         ours, theirs = _ways(run.settings), _ways(measured_by)
         if any(theirs[key] != ours[key] for key in ours.keys() & theirs.keys()):
             raise InputError(
-                "These features were measured with other settings than the run's, so its model would misread them.",
+                "These features were measured with other settings than the run's, so its model would "
+                "misread them.",
                 "Predict from the cohort table, or extract with --settings and the run's study.toml.",
                 cohort.path or "",
             )

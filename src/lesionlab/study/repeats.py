@@ -31,7 +31,10 @@ def with_second_masks(cohort: Cohort, source: Table, settings: StudySettings) ->
     count = sum(bool(case.second_masks) for case in cases)
     # Each inner fold sees about two thirds of the cases.
     if count < 2 * FEWEST_REPEATED:
-        problem = f"{count} cases have a second mask, and measuring agreement in each fold needs {2 * FEWEST_REPEATED}."
+        problem = (
+            f"{count} cases have a second mask, and measuring agreement in each fold needs "
+            f"{2 * FEWEST_REPEATED}."
+        )
         raise InputError(
             problem, "Check --second-mask, or leave it out to use perturbed masks.", cohort.path or ""
         )

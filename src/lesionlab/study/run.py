@@ -15,6 +15,7 @@ from lesionlab.io.cohort import choose_positive
 from lesionlab.io.fingerprint import fingerprint
 from lesionlab.io.write import refuse_overwrite
 from lesionlab.study.cache import code_digest, digest, frame_digest
+from lesionlab.study.cluster import on_cluster
 from lesionlab.study.configure import RunOptions
 from lesionlab.study.extract import Table, announce, input_files
 from lesionlab.study.extraction import cohort_digest
@@ -29,6 +30,7 @@ def run(
     out: str | Path = "study",
     *,
     jobs: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     **options: Unpack[RunOptions],
 ) -> RunFolder:
@@ -37,13 +39,19 @@ def run(
     The options are those of `lesionlab run`. Finished work in `out` is reused, so the same call resumes a run
     that was interrupted.
     """
-    results = run_quietly(cohort, out, jobs=jobs, overwrite=overwrite, **options)
+    results = run_quietly(cohort, out, jobs=jobs, scheduler=scheduler, overwrite=overwrite, **options)
     announce(results.findings)
     return results
 
 
 def run_quietly(
-    source: Table, out: str | Path, *, jobs: int | None, overwrite: bool, **options: Unpack[RunOptions]
+    source: Table,
+    out: str | Path,
+    *,
+    jobs: int | None,
+    scheduler: str | None,
+    overwrite: bool,
+    **options: Unpack[RunOptions],
 ) -> RunFolder:
     folder = Path(out)
     cohort, settings = open_study(source, options)
@@ -57,7 +65,8 @@ def run_quietly(
         if _is_up_to_date(record, folder, _inputs_digest(cohort, settings, folder)):
             log.info("Nothing has changed since this folder's run finished.")
         else:
-            _work(cohort, settings, folder, record, jobs)
+            with on_cluster(scheduler):
+                _work(cohort, settings, folder, record, jobs)
     return RunFolder(folder)
 
 

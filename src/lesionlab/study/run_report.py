@@ -36,7 +36,7 @@ _MOST_WORRIES = 6
 def run_page(outcome: Outcome) -> Page:
     cohort, problem, scores, lead = outcome.cohort, outcome.problem, outcome.scores, outcome.lead.arm.name
     group, predictions, origins = outcome.heading("group"), outcome.predictions, outcome.extraction.origins
-    summary = [
+    summary: list[Block] = [
         *headline(lead, scores[lead].cases, problem.positive, scores[BASELINE].cases),
         Text(_how_tested(cohort, problem, group, others=len(outcome.learners) - 1)),
         *verdicts(outcome.comparisons)[:1],
@@ -44,7 +44,7 @@ def run_page(outcome: Outcome) -> Page:
         *([verdict(outcome.review, outcome.heading("site"))] if outcome.review else []),
         *_worries(cohort, scores[lead], group),
     ]
-    people = [flow_chart(cohort, cohort.findings), cohort_table(cohort)]
+    people: list[Block] = [flow_chart(cohort, cohort.findings), cohort_table(cohort)]
     sections = [
         performance_section(scores, problem.positive, group),
         comparison_section(
@@ -83,7 +83,10 @@ def _spent(results: Sequence[ArmResult]) -> dict[str, Spent]:
 def _how_tested(cohort: Cohort, problem: Problem, group: str, others: int) -> str:
     folds = problem.plan.folds
     if "split" in cohort.table:
-        text = f"It was trained on {len(folds[0].train):,} cases, and tested once on {len(folds[0].test):,} others."
+        text = (
+            f"It was trained on {len(folds[0].train):,} cases, and tested once on {len(folds[0].test):,} "
+            "others."
+        )
     else:
         repeats = folds[-1].repeat + 1
         text = f"Every case was tested by a model that never saw it, in {len(folds) // repeats}-fold nested"
@@ -157,17 +160,10 @@ def _model_blocks(problem: Problem, results: Sequence[ArmResult]) -> Iterator[Bl
     for name, final in finals.items():
         yield from formula_blocks(name, final.model, problem.classes, problem.positive)
         if final.trials is not None:
-            best = (
-                final.trials.sort_values("auc", ascending=False, kind="stable")
-                if "auc" in final.trials
-                else final.trials
+            caption = (
+                f"The {len(final.trials):,} settings that '{name}' tried, with their inner folds' figures."
             )
-            yield Table(
-                f"search_{name}",
-                f"The settings that '{name}' tried, with their inner folds' figures.",
-                best,
-                most_rows=5,
-            )
+            yield Table(f"search_{name}", caption, final.trials, most_rows=0)
 
 
 def _outline_sections(cohort: Cohort, seed: int) -> list[Section]:

@@ -17,7 +17,10 @@ _MOST_CLASSES = 50
 
 @dataclass(frozen=True, eq=False)
 class PredictionTable:
-    """`rows` has `id, model, group, repeat, label, predicted` and `p_<class>`. `group` is the user's heading."""
+    """`rows` has `id, model, group, repeat, label, predicted` and `p_<class>`.
+
+    `group` is the user's heading.
+    """
 
     rows: pd.DataFrame
     classes: tuple[str, ...]
@@ -72,8 +75,10 @@ def _classes(rows: pd.DataFrame, file: str | Path) -> tuple[str, ...]:
         )
     if not true & answered or len(true | answered) > _MOST_CLASSES:
         raise InputError(
-            f"The predictions, such as '{min(answered)}', do not look like the labels, such as '{min(true)}'.",
-            f"Give both as the names of at most {_MOST_CLASSES} classes, and probabilities in p_<class> columns.",
+            f"The predictions, such as '{min(answered)}', do not look like the labels, such as "
+            f"'{min(true)}'.",
+            f"Give both as the names of at most {_MOST_CLASSES} classes, and probabilities in p_<class> "
+            "columns.",
             file,
         )
     return tuple(sorted(true | answered))
@@ -96,5 +101,8 @@ def _refuse_partial_probabilities(rows: pd.DataFrame, classes: tuple[str, ...], 
     known = np.isfinite(rows.reindex(columns=[f"p_{name}" for name in classes])).all(axis=1)
     partial = rows[~known & known.groupby(rows["model"]).transform("any")]
     if len(partial):
-        problem = f"Case {partial['id'].iloc[0]} lacks a probability that model '{partial['model'].iloc[0]}' gives others."
+        problem = (
+            f"Case {partial['id'].iloc[0]} lacks a probability that model '{partial['model'].iloc[0]}' gives "
+            "others."
+        )
         raise InputError(problem, "Fill it in, or remove the row.", file, "bad-number")

@@ -67,7 +67,10 @@ class Validation(Options):
 
 
 class ReviewOptions(Options):
-    """`checks` covers the confounders and the features' importance. `coverage` is the prediction sets' aim."""
+    """`checks` covers the confounders and the features' importance.
+
+    `coverage` is the prediction sets' aim.
+    """
 
     checks: bool = True
     coverage: Annotated[float, Field(ge=0.5, lt=1)] = 0.9

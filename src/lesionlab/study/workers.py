@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from concurrent.futures import BrokenExecutor
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
+from lesionlab.core.errors import InputError
 from lesionlab.core.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+Remote = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
+remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
 
 # Starting worker processes costs about this long, so shorter jobs finish sooner without them.
 _WORKER_START_SECONDS = 2.5
@@ -24,7 +33,30 @@ def run_tasks(
     `jobs=None` uses every core where the job is long enough to gain by it. Each task gets one thread, in a
     worker or not, so that its arithmetic does not depend on `jobs`.
     """
-    return track(_results(function, items, jobs), len(items), label)
+    elsewhere = remote.get()
+    results = (
+        elsewhere(partial(_in_folder, Path.cwd(), function), items)
+        if elsewhere
+        else _results(function, items, jobs)
+    )
+    return track(results, len(items), label)
+
+
+def worker_died() -> InputError:
+    fix = (
+        "If memory ran out, use fewer workers, as with -j 1. The same command goes on where this one stopped."
+    )
+    return InputError("A worker was stopped from outside, or crashed.", fix, kind="worker-died")
+
+
+def _in_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> Result:
+    """Workers outlive a job, and its paths may be relative to a working folder that has changed since."""
+    if not folder.is_dir():
+        raise InputError(
+            "A worker cannot see the working folder.", "Work in one that all machines share.", folder
+        )
+    os.chdir(folder)
+    return function(item)
 
 
 def workers_for(seconds: float, jobs: int | None) -> int | None:
@@ -72,4 +104,7 @@ def _in_workers(function: Callable[[Item], Result], items: Sequence[Item], worke
 
     with parallel_config(backend="loky", inner_max_num_threads=1):
         parallel = Parallel(n_jobs=workers, return_as="generator", mmap_mode="c")
-    return parallel(delayed(function)(item) for item in items)
+    try:
+        yield from parallel(delayed(_in_folder)(Path.cwd(), function, item) for item in items)
+    except BrokenExecutor as error:
+        raise worker_died() from error

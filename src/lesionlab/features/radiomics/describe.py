@@ -105,7 +105,10 @@ def _preparation(settings: RadiomicsSettings, unit: str) -> Iterator[str]:
     resampling = settings.resampling
     if resampling.spacing != "auto" and any(resampling.spacing):
         sides = " × ".join(f"{side:g}" if side else "the original" for side in resampling.spacing)
-        yield f"Images were resampled to {sides} {'mm' if unit == 'mm' else 'pixels'} by {resampling.interpolation} interpolation."
+        yield (
+            f"Images were resampled to {sides} {'mm' if unit == 'mm' else 'pixels'} by "
+            f"{resampling.interpolation} interpolation."
+        )
     else:
         yield "Images were not resampled."
     if limits := settings.resegmentation.model_dump(exclude_defaults=True):
@@ -117,12 +120,18 @@ def _measurement(settings: RadiomicsSettings, unit: str) -> Iterator[str]:
     bins = f"{binning.count} bins" if binning.width is None else f"bins of width {binning.width:g}"
     families = (name.upper() if name.endswith("m") and len(name) < 6 else name for name in settings.families)
     yield f"We computed {', '.join(families).replace('firstorder', 'first-order')} features, with {bins}."
-    yield f"Texture was computed {' and '.join(_TEXTURE.get(each, each) for each in settings.texture.aggregations)}."
+    yield (
+        "Texture was computed "
+        f"{' and '.join(_TEXTURE.get(each, each) for each in settings.texture.aggregations)}."
+    )
     if settings.filters:
         kinds = dict.fromkeys(each.model_dump()["kind"] for each in settings.filters)
         yield f"Features were also computed on filtered images ({', '.join(kinds)})."
     if depths := settings.rim.depths_in(unit):
         ends = ", ".join(f"{depth:g}" for depth in depths)
-        yield f"The lesion's core and edge were compared with rings of tissue ending {ends} {'mm' if unit == 'mm' else 'pixels'} beyond it."
+        yield (
+            f"The lesion's core and edge were compared with rings of tissue ending {ends} "
+            f"{'mm' if unit == 'mm' else 'pixels'} beyond it."
+        )
     if settings.pyradiomics:
         yield "PyRadiomics' conventions were followed."
