@@ -1,4 +1,4 @@
-"""A synthetic cohort laid out as the parotid paper's: four sequences, each on its own grid with its own mask."""
+"""A synthetic cohort laid out as the parotid paper's: four sequences, each with its own grid and mask."""
 
 import numpy as np
 import pandas as pd

@@ -106,7 +106,7 @@ def by_sequence(
 
 
 def site_alone(dataset: Dataset, y: np.ndarray, folds: Sequence[Fold], seed: int) -> Estimate:
-    """The AUC of answering with the classes' shares at the case's site, as its fold's training rows give them.
+    """The AUC of answering with the classes' shares at the case's site, in its fold's training rows.
 
     Cases are ranked within their folds. Across folds, one site's shares differ only by who was held out.
     """

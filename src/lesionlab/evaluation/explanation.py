@@ -89,7 +89,7 @@ def drivers(model: Model, reference: Reference, values: np.ndarray, answers: np.
 def _with_each_replaced(
     model: Model, values: np.ndarray, donors: np.ndarray, clusters: list[list[str]]
 ) -> np.ndarray:
-    """Probabilities `[version, row, class]`: first as they are, then with each cluster taken from `donors`."""
+    """Probabilities `[version, row, class]`: as they are, then with each cluster from `donors`."""
     replaced = np.array([pd.Index(model.input.names).isin(cluster) for cluster in ([], *clusters)])
     step = max(1, _CELLS_PER_BATCH // replaced.size)
     parts = []

@@ -10,7 +10,7 @@ _BINS = 10
 
 
 def brier(truth: np.ndarray, probabilities: np.ndarray) -> float:
-    """The mean squared error: of one class's probability where there are two, else summed over the classes."""
+    """The mean squared error: of one probability with two classes, else summed over the classes."""
     n_classes = probabilities.shape[1]
     errors = ((probabilities - np.eye(n_classes)[truth]) ** 2).sum(axis=1)
     return float(errors.mean() / (2 if n_classes == 2 else 1))

@@ -25,7 +25,7 @@ def icc(ratings: np.ndarray) -> np.ndarray:
 
 
 def concordance(ratings: np.ndarray) -> np.ndarray:
-    """Lin's concordance correlation; for more than two measurements, the overall one that pools every pair."""
+    """Lin's concordance correlation; for more than two measurements, pooled over every pair."""
     centred, n = _complete(ratings)
     means = ratio(centred.sum(axis=1), n)
     agreement, chance = np.zeros(n.shape), np.zeros(n.shape)

@@ -120,7 +120,7 @@ def configure(options: Mapping[str, Any]) -> StudySettings:
 
 
 def _with_implied(settings: StudySettings) -> StudySettings:
-    """Second masks are for the stability filter, and a reference site is for ComBat, so each turns its step on."""
+    """Second masks turn the stability filter on, and a reference site turns ComBat on."""
     model = settings.model
     stability = model.stability or (USUAL_STABILITY if settings.second_mask else None)
     implied = {"stability": stability, "combat": model.combat or model.combat_reference is not None}

@@ -14,7 +14,7 @@ _DATA = "synthetic-data"
 
 
 def demo(out: str | Path = "demo", *, jobs: int | None = None) -> RunFolder:
-    """Write a synthetic cohort to `out/synthetic-data`, unless it is there, and run a study on it in `out`."""
+    """Write a synthetic cohort to `out/synthetic-data`, unless it is there, and run a study in `out`."""
     table = Path(out) / _DATA / "cohort.csv"
     if not table.is_file():
         refuse_occupied(Path(out), ["report.html", "run.json"])

@@ -59,7 +59,7 @@ def write_validation(
     before = (
         ""
         if own["auc"] is None
-        else f" In the run that trained it, its AUC was {own['auc']:.3f} and its accuracy {own['accuracy']:.3f}."
+        else f" In its own run, its AUC was {own['auc']:.3f} and its accuracy {own['accuracy']:.3f}."
     )
     sets = set_table(
         {name: set_summary(rows["label"], rows["prediction_set"])}, run.settings.review.coverage, {}

@@ -1,4 +1,4 @@
-"""What a study's cases cannot support: a refusal where an option cannot work, and a finding where it partly can."""
+"""What a study's cases cannot support: a refusal where an option cannot work, or else a finding."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Drafts for a manuscript, written from the settings that really ran: the methods, and the METRICS checklist."""
+"""Drafts for a manuscript, from the settings that really ran: the methods and the METRICS checklist."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SOURCES = {
     "(Vickers 2006)": "Vickers AJ, Elkin EB. Medical Decision Making 2006;26:565-574.",
 }
 _MODELS = {
-    "auto": "an ensemble of regularised linear, kernel and tree models, weighted on inner out-of-fold predictions",
+    "auto": "an ensemble of regularised linear, kernel and tree models, weighted in the inner folds",
     "forest": "a random forest on features chosen by an F-test",
     "logistic": "a penalised logistic regression on features chosen by an F-test",
     "mlp": "a multilayer perceptron",
