@@ -165,12 +165,13 @@ class _Gathered:
         self.names: dict[str, tuple[str, ...]] = {}
         self.values: dict[str, np.ndarray] = {}
         self.kept = np.zeros(len(cohort.cases), dtype=bool)
-        self.raised: list[tuple[str, Finding]] = []
+        self.raised: dict[Finding, list[str]] = {}
         self.acquisitions: list[dict[str, object]] = []
 
     def add(self, job: Job, result: Measured) -> None:
         sequence, row = job.sequence, self.row_of[job.case.id]
-        self.raised += [(sequence, finding.about(job.case.id)) for finding in result.findings]
+        for finding in result.findings:
+            self.raised.setdefault(finding.about(job.case.id), []).append(sequence)
         if not result.names:
             return
         if sequence not in self.names:
@@ -185,11 +186,12 @@ class _Gathered:
         )
 
     def findings(self) -> Iterator[Finding]:
-        for sequence, finding in self.raised:
-            problem = f"Sequence {sequence}: {finding.problem}" if sequence else finding.problem
+        for finding, sequences in self.raised.items():
+            named = f"Sequence{'s' * (len(sequences) > 1)} {', '.join(sequences)}: " if any(sequences) else ""
+            problem = named + finding.problem
             if finding.severity == "error" and self.kept[self.row_of[finding.case]]:
                 finding = replace(finding, severity="warning")
-                problem += " The case stays in, without this sequence."
+                problem += " The case stays in, with its other sequences."
             yield replace(finding, problem=problem)
 
     def gaps(self) -> Iterator[Finding]:

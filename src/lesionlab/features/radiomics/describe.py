@@ -120,10 +120,11 @@ def _measurement(settings: RadiomicsSettings, unit: str) -> Iterator[str]:
     bins = f"{binning.count} bins" if binning.width is None else f"bins of width {binning.width:g}"
     families = (name.upper() if name.endswith("m") and len(name) < 6 else name for name in settings.families)
     yield f"We computed {', '.join(families).replace('firstorder', 'first-order')} features, with {bins}."
-    yield (
-        "Texture was computed "
-        f"{' and '.join(_TEXTURE.get(each, each) for each in settings.texture.aggregations)}."
-    )
+    ways = " and ".join(_TEXTURE.get(each, each) for each in settings.texture.aggregations)
+    if settings.region != "whole":
+        is_merged = "merged" in settings.texture.aggregations[0]
+        ways = f"in that slice, with directions {'merged' if is_merged else 'averaged'}"
+    yield f"Texture was computed {ways}."
     if settings.filters:
         kinds = dict.fromkeys(each.model_dump()["kind"] for each in settings.filters)
         yield f"Features were also computed on filtered images ({', '.join(kinds)})."
