@@ -67,7 +67,7 @@ def test_resized_and_recompressed_copies_are_found_and_look_alikes_are_not(tmp_p
     Pillow.open(tmp_path / "0.png").resize((120, 90)).save(tmp_path / "small.png")
     Pillow.open(tmp_path / "1.png").save(tmp_path / "again.jpg", quality=60)
     names = [*(f"{number}.png" for number in range(10)), "small.png", "again.jpg"]
-    table = pd.DataFrame({"label": list("ababababab") + ["a", "a"], "image": names})
+    table = pd.DataFrame({"label": list("abababababaa"), "image": names})
     found = check(save(table, tmp_path / "cohort.csv"), tmp_path / "out", jobs=1).findings
     copies = [
         (f.kind, f.case, f.problem.split("as case ")[1][:5]) for f in found if f.kind.startswith("duplicate")
@@ -86,7 +86,7 @@ def test_same_file_or_bytes_under_two_ids_is_one_group(tmp_path):
         ("duplicate", "c2"),
     ]
     table["split"] = ["train", "test", *["train"] * 4]
-    with pytest.raises(InputError, match="c0, c1 are one .* both train and test"):
+    with pytest.raises(InputError, match=r"c0, c1 are one .* both train and test"):
         quick_checks(read_cohort(save(table, tmp_path / "cohort.csv")))
 
 

@@ -172,7 +172,7 @@ def test_clinical_columns(tmp_path):
     assert cohort.clinical == ("Age", "sex", "stage", "clinical_site") and cohort.features == ("f0", "f1")
     np.testing.assert_array_equal(cohort.table["Age"][:3], [61.5, np.nan, 70])
     assert cohort.table["sex"].nunique() == 2 and cohort.table["stage"][1] == "2a"
-    with pytest.raises(InputError, match="no column 'agee'. Did you mean 'Age'"):
+    with pytest.raises(InputError, match=r"no column 'agee'. Did you mean 'Age'"):
         features(tmp_path, columns, clinical="agee")
     with pytest.raises(InputError, match="is the label"):
         features(tmp_path, columns, clinical="label")

@@ -269,7 +269,7 @@ def test_rtstruct_with_a_hole_and_an_empty_structure_on_an_oblique_series(tmp_pa
     mask = read_mask(path, like=image)
     np.testing.assert_array_equal(mask.data, expected)
     assert "1 'CTV' (empty)" in mask.findings[0].problem
-    with pytest.raises(InputError, match="'CTV'.* is empty"):
+    with pytest.raises(InputError, match=r"'CTV'.* is empty"):
         read_mask(path, like=image, segment="CTV")
 
 
@@ -336,3 +336,24 @@ def test_damaged_bytes_never_give_a_traceback(tmp_path):
         except InputError:
             refused += 1
     assert refused > 30
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_long_header_nested_sequences_and_another_alphabet(tmp_path, syntax):
+    slices = make_series(VALUES, SpecificCharacterSet="ISO_IR 144", SeriesDescription="Шея")
+    for dataset in slices:
+        dataset.private_block(0x0021, "Acme", create=True).add_new(1, "OB", bytes(300_000))
+        inner = item(PurposeOfReferenceCodeSequence=[item(CodeValue="1"), item()], Rows=3)
+        dataset.ReferencedImageSequence = [inner, item(CodeValue="2")]
+        dataset["ReferencedImageSequence"].is_undefined_length = inner.is_undefined_length_sequence_item = (
+            True
+        )
+        inner["PurposeOfReferenceCodeSequence"].is_undefined_length = True
+    image = read_image(save_series(tmp_path, slices, syntax=syntax), series="шея")
+    np.testing.assert_array_equal(image.data, VALUES)
+
+
+def test_old_files_with_no_preamble(tmp_path):
+    for index, dataset in enumerate(make_series(VALUES)):
+        dataset.save_as(tmp_path / str(index), implicit_vr=True, little_endian=True)
+    np.testing.assert_array_equal(read_image(tmp_path).data, VALUES)

@@ -140,7 +140,7 @@ def test_series_without_a_reference_agrees_with_pydicom(shared, folder):
 @pytest.mark.parametrize("segment", [None, 1, "union"])
 def test_rtstruct_with_bad_references_is_refused(shared, name, segment):
     folder = shared / "dicom/rt_utils/mock_data"
-    with pytest.raises(InputError, match="refer to .* that the image does not have"):
+    with pytest.raises(InputError, match=r"refer to .* that the image does not have"):
         read_mask(folder / name, like=read_image(folder), segment=segment)
 
 

@@ -119,7 +119,10 @@ def test_pseudonyms_are_salted_stable_and_keyed(tmp_path):
 @pytest.mark.parametrize("folder", ["{:04}", "patient_{:03}"])
 def test_sheet_joins_despite_lost_zeros_and_lists_both_sides(tmp_path, folder):
     make(tmp_path, *(f"{folder.format(number)}/t2.nii" for number in (1, 2, 3)))
-    sheet = "No;Name;Patient number;Birth date;Age;Diagnosis\n1;Quill;2;1950-01-01;3;benign\n2;Vole;1;1960-01-01;2;malignant\n3;Wren;44;1970-01-01;1;benign\n"
+    sheet = (
+        "No;Name;Patient number;Birth "
+        "date;Age;Diagnosis\n1;Quill;2;1950-01-01;3;benign\n2;Vole;1;1960-01-01;2;malignant\n3;Wren;44;1970-01-01;1;benign\n"
+    )
     table = drafted(tmp_path, sheet)
     assert table["label"].tolist() == ["malignant", "benign", ""] and table["Age"].tolist() == ["2", "3", ""]
     assert set(table) == {"id", "label", "group", "image", "Age"}

@@ -124,7 +124,7 @@ def test_several_volumes_need_a_choice(tmp_path):
     for path in (save_nifti(tmp_path / "a.nii", volumes), tmp_path / "a.nrrd"):
         assert_read(path, VALUES + 1, volume=2)
         for volume in (None, 0, 4):
-            with pytest.raises(InputError, match="3 volumes.*from 1 to 3"):
+            with pytest.raises(InputError, match=r"3 volumes.*from 1 to 3"):
                 read_image(path, volume=volume)
     assert_read(save_nifti(tmp_path / "b.nii", volumes[:1]))
 
@@ -231,7 +231,8 @@ def terabyte_files(folder):
         "a.nii": header,
         "a.nii.gz": gzip.compress(header),
         "a.nrrd": b"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 10000 10000 10000\nencoding: raw\n\n1",
-        "a.mha": b"NDims = 3\nDimSize = 10000 10000 10000\nElementType = MET_UCHAR\nElementDataFile = LOCAL\n1",
+        "a.mha": b"NDims = 3\nDimSize = 10000 10000 10000\n"
+        b"ElementType = MET_UCHAR\nElementDataFile = LOCAL\n1",
         "a.png": png[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + png[33:],
     }
     for name, content in contents.items():

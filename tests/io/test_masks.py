@@ -159,11 +159,12 @@ def test_pictures_as_people_save_masks(tmp_path, name):
     )
 
 
-def test_black_lesion_on_white_is_not_measured_as_its_surroundings(tmp_path):
-    path = save_picture(tmp_path / "m.png", ~DISC)
+@pytest.mark.parametrize("lesion", [DISC, DISC[25:]])
+def test_black_lesion_on_white_is_not_measured_as_its_surroundings(tmp_path, lesion):
+    path = save_picture(tmp_path / "m.png", ~lesion)
     with pytest.raises(InputError, match="'black', 255 'white'"):
         read_mask(path)
-    np.testing.assert_array_equal(read_mask(path, segment="black").data[0], DISC)
+    np.testing.assert_array_equal(read_mask(path, segment="black").data[0], lesion)
 
 
 def test_several_labels_are_listed_and_chosen(tmp_path, image):

@@ -2,7 +2,6 @@
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
-
 from support.files import oblique_affine
 
 

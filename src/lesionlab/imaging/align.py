@@ -38,7 +38,8 @@ def place_on(
     whole_steps = _whole_steps(to_target, grid.shape)
     if sorted(grid.shape) == sorted(target.shape) and not same_voxels(grid, target) and not vouched():
         raise InputError(
-            f"The mask has the image's size, but its header puts it {_corner_offset(grid, target):.3g} mm away.",
+            "The mask has the image's size, "
+            f"but its header puts it {_corner_offset(grid, target):.3g} mm away.",
             _REDRAW,
             kind="mask-elsewhere",
         )
@@ -94,7 +95,10 @@ def _match_unplaced(region: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
     flat = grid.shape[0] == target.shape[0] == 1
     problem = f"The mask is {_size(grid.shape[flat:])} pixels, but the image is {_size(target.shape[flat:])}."
     if flat and grid.shape[1:] == target.shape[:0:-1]:
-        fix = "One of them is turned, perhaps by the camera's EXIF tag. Save the mask as a viewer shows the image."
+        fix = (
+            "One of them is turned, perhaps by the camera's EXIF tag. "
+            "Save the mask as a viewer shows the image."
+        )
     else:
         fix = "Check that the mask belongs to this image, and save it at the image's size."
     raise InputError(problem, fix, kind="mask-elsewhere")
@@ -125,7 +129,7 @@ def _whole_steps(to_target: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | 
 
 def _copy_exactly(region: np.ndarray, steps: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     axes = np.abs(steps[:3, :3]).argmax(axis=1)
-    turned = np.flip(region.transpose(axes), np.flatnonzero(steps[range(3), axes] < 0).tolist())
+    turned = np.flip(region.transpose(axes), tuple(np.flatnonzero(steps[range(3), axes] < 0)))
     first = (steps[:3] @ _corners(region.shape)).min(axis=1).astype(int)
     start, stop = np.clip(first, 0, shape), np.clip(first + turned.shape, 0, shape)
     placed = np.zeros(shape, dtype=bool)
@@ -135,7 +139,7 @@ def _copy_exactly(region: np.ndarray, steps: np.ndarray, shape: tuple[int, ...])
 
 
 def _corner_offset(grid: Grid, target: Grid) -> float:
-    """How far, in mm, the grid's worst corner is from the nearest of the target's, or its centre from theirs."""
+    """How far apart two grids are in mm, at the worst corner or at the centre."""
     ours, theirs = (one.affine[:3] @ _corners(one.shape) for one in (grid, target))
     corners = np.linalg.norm(ours[:, :, None] - theirs[:, None, :], axis=0).min(axis=1).max()
     return float(max(corners, np.linalg.norm(ours.mean(axis=1) - theirs.mean(axis=1))))
@@ -157,7 +161,10 @@ def _check_inside(outside: float, box: Box, to_target: np.ndarray, target: Grid)
     corners = (_from_box(to_target, box) @ _corners(extent(box)))[:3]
     beyond = corners - np.clip(corners, 0, np.array(target.shape)[:, None] - 1)
     offset = np.linalg.norm(target.affine[:3, :3] @ beyond, axis=0).max()
-    problem = f"The mask lies elsewhere in space: {outside:.0%} of it is outside the image, by up to {offset:.1f} mm."
+    problem = (
+        f"The mask lies elsewhere in space: {outside:.0%} of it is outside the image, "
+        f"by up to {offset:.1f} mm."
+    )
     raise InputError(problem, _REDRAW, kind="mask-elsewhere")
 
 

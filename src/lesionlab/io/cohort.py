@@ -312,7 +312,7 @@ def _build_cases(
     builder: CaseBuilder, ids: Sequence[str], keep: np.ndarray, findings: list[Finding]
 ) -> list[Case]:
     cases = []
-    for row in np.flatnonzero(keep):
+    for row in np.flatnonzero(keep).tolist():
         try:
             case, found = builder.build(row, ids[row])
         except InputError as error:

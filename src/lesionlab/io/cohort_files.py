@@ -26,6 +26,7 @@ _FILLER = re.compile(r"\b(path|file|filename|filepath|file name|folder|dir|direc
 _MASK_WORDS = re.compile(
     r"\b(masks?|seg|segmentations?|roi|voi|labels?|labelmap|contours?|rtstruct|annotations?|gt)\b"
 )
+_NUMBER = re.compile(r"[-+\d.,eE]+")
 _SAMPLED_CELLS = 20
 # With this many columns of numbers, a table whose files are nowhere to be found is a table of features.
 _MANY_FEATURES = 20
@@ -50,7 +51,11 @@ def find_file_columns(
 ) -> FileColumns:
     columns = FileColumns()
     candidates = [heading for heading in frame.columns if heading not in skip and not is_measured(heading)]
-    naming_files = [heading for heading in candidates if _names_files(frame[heading], finder)]
+    # A wide table is mostly numbers, which its first row shows.
+    first = dict(zip(frame.columns, frame.iloc[0].tolist(), strict=True))
+    naming_files = [
+        h for h in candidates if not _NUMBER.fullmatch(str(first[h])) and _names_files(frame[h], finder)
+    ]
     # Of `image_name` and `image_path`, the one whose files are there comes first.
     absent = {
         heading for heading in naming_files if not any(map(finder.exists, _sample(_cells(frame[heading]))))
@@ -86,7 +91,7 @@ def _names_files(column: pd.Series, finder: PathFinder) -> bool:
         return False
     cells = column.tolist()
     first = next((cell for cell in cells if not pd.isna(cell)), "0")
-    if re.fullmatch(r"[-+\d.,eE]+", str(first)):
+    if _NUMBER.fullmatch(str(first)):
         return False
     sample = _sample(str(cell) for cell in cells if not pd.isna(cell))
     is_path = (is_file_name(cell) or (re.search(r"[/\\]", cell) and finder.exists(cell)) for cell in sample)

@@ -19,7 +19,7 @@ def wants_each(case: Case) -> bool:
 
 
 def expand_segments(cohort: Cohort) -> Cohort:
-    """Each new case is `<id>_<number>`, keeps its row's other columns, and shares a group with its siblings."""
+    """Each new case is `<id>_<number>`, keeps its row's columns, and is in one group with its siblings."""
     rows, cases, findings = [], [], list(cohort.findings)
     for row, case in enumerate(track(cohort.cases, len(cohort.cases), "Listing segments")):
         try:
@@ -64,7 +64,7 @@ def _split(case: Case) -> list[Case]:
 
 
 def _choices(case: Case, sequence: str) -> dict[str, str]:
-    """The choice that selects each part, by the suffix of its id. Names stay out of ids: they may identify."""
+    """The choice that selects each part, by the suffix of its id. Names may identify, so ids omit them."""
     mask = case.masks[sequence]
     names, _ = split_choice(mask.segment or "")
     like = read_case_image(case, sequence) if detect_format(mask.path) == "dicom" else None

@@ -71,6 +71,13 @@ def reading(path: Path, *damage: type[BaseException]) -> Iterator[None]:
 
     A decoder's message is not passed on, as it may quote the path or the header.
     """
+    decoder_errors: tuple[type[BaseException], ...] = (
+        OSError,
+        EOFError,
+        zlib.error,
+        deflate.DeflateError,
+        *damage,
+    )
     try:
         yield
     except InputError:
@@ -86,7 +93,7 @@ def reading(path: Path, *damage: type[BaseException]) -> Iterator[None]:
     except MemoryError:
         fix = "Close other programs, use fewer workers (-j), or crop the image."
         raise InputError("There is not enough memory to read it.", fix, path, "too-large") from None
-    except (OSError, EOFError, zlib.error, deflate.DeflateError, *damage) as error:
+    except decoder_errors as error:
         raise damaged(path) from error
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 import pandas as pd
 
+from lesionlab.io.limits import MAX_COLUMNS
 from lesionlab.io.tables import tidy_labels
 
 LABEL_WORDS = ("target", "diagnosis", "dx", "class", "outcome", "pathology", "histology", "labels", "y")
@@ -32,6 +34,7 @@ _IDENTIFIER = re.compile(
 _FEW_KINDS, _MANY_ROWS = 5, 8
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def words(heading: str) -> str:
     """`PatientID`, `patient_id` and `Patient-Id.` all as `patient id`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading.replace("#", " no").replace("№", " no"))

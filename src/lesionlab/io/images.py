@@ -95,7 +95,7 @@ def read_stored(path: Path, file_format: Format, *, as_mask: bool = False) -> St
 def array_voxels(array: np.ndarray) -> np.ndarray:
     """A user's array in the one axis order."""
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(float).filled(np.nan)
+        array = np.ma.filled(array.astype(float), np.nan)
     if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or not array.size:
         fix = (
             "Pass numbers shaped (rows, columns), (slices, rows, columns) or, for colour, (rows, columns, 3)."

@@ -38,7 +38,7 @@ _MOST_CLASSES = 12
 
 @dataclass
 class Draft:
-    """A case as found. `patient` and `names` may identify a person, so they never reach the table as they are."""
+    """A case as found. `patient` and `names` may identify a person, so they never reach the table."""
 
     folders: tuple[str, ...]
     names: list[str]
@@ -111,12 +111,14 @@ def _is_role(word: str) -> bool:
 
 
 def _learn_repeated_words(named: Sequence[Named]) -> None:
-    """A last word that most cases' files end in, such as `delayed` or `tumour`, names a sequence or a mask."""
+    """A word that most cases' files end in, such as `delayed` or `tumour`, names a sequence or a mask."""
     by_word = defaultdict(list)
     for file in named:
+        in_folders = {word for folder in file.folders for word in split_words(folder)}
         if (
             file.words
             and file.words[-1].isalpha()
+            and file.words[-1] not in in_folders
             and not _DIAGNOSES.fullmatch(file.words[-1].replace("tumo", ""))
         ):
             by_word[file.words[-1]].append(file)
@@ -215,7 +217,10 @@ def _owners(
         if found and len(found) == 1:
             owned[found[0]].append(mask)
         else:
-            problem = f"This mask fits {'several images' if found else 'no image'} by its name, so it is not in the table."
+            problem = (
+                f"This mask fits {'several images' if found else 'no image'} by its name, "
+                "so it is not in the table."
+            )
             findings.append(
                 Finding(
                     "warning", "unpaired-mask", problem, "Rename it after its image.", file=str(mask.path)

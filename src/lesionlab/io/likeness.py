@@ -35,7 +35,7 @@ def signature(image: Image) -> str:
     faintest = _FAINTEST * float(np.ptp(small))
     strengths = np.abs(detail[np.abs(detail) > faintest])
     if len(strengths) < _LEAST_TEXTURE * len(detail):
-        return "#" + hashlib.sha256(np.ascontiguousarray(image.data)).hexdigest()
+        return "#" + hashlib.sha256(np.ascontiguousarray(image.data).data).hexdigest()
     levels = np.clip(detail / np.median(strengths), -1, 1) * 127
     return ("P" if 1 in image.grid.shape else "S") + base64.b64encode(
         levels.astype(np.int8).tobytes()

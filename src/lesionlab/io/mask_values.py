@@ -81,7 +81,7 @@ def _background(values: np.ndarray) -> float:
 
 def _forms_patches(values: np.ndarray, marked: np.ndarray, levels: np.ndarray) -> bool:
     alike = np.count_nonzero((values[..., 1:] == values[..., :-1]) & marked[..., 1:])
-    return levels[0] > 0 and len(levels) <= _MOST_LABELS and alike > 0.7 * np.count_nonzero(marked)
+    return bool(levels[0] > 0 and len(levels) <= _MOST_LABELS and alike > 0.7 * np.count_nonzero(marked))
 
 
 def _cut_soft_edges(values: np.ndarray, top: float) -> np.ndarray | None:

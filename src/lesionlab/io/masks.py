@@ -29,11 +29,11 @@ def read_mask(
     spacing: Spacing = None,
     siblings: Iterable[Grid] = (),
 ) -> Mask:
-    """Read a mask in any image format, a 3D Slicer segmentation, a DICOM SEG or an RTSTRUCT, or take an array.
+    """Read a mask in any image format, 3D Slicer's format, DICOM SEG or RTSTRUCT, or take an array.
 
     With `like`, the mask is put on that image's grid by world coordinates. An array has none, so it must
     have the image's shape. `segment` is a name or number, several joined by `+`, `union`, or `largest` for
-    the largest piece. `siblings` are the grids of the case's other sequences, on which it may have been drawn.
+    the largest piece. `siblings` are the grids of other sequences on which it may have been drawn.
     """
     choice = "" if segment is None else str(segment)
     if isinstance(source, np.ndarray):
@@ -155,10 +155,11 @@ def _layers(volumes: np.ndarray) -> tuple[Segment, ...]:
 
 
 def _either_side(segment: Segment) -> tuple[Segment, ...]:
-    """A picture that is white all round may be a black lesion on white paper, so both are offered."""
+    """A picture that is white at its corners may be a black lesion on white paper, so both are offered."""
     assert segment.draw is not None
     white = segment.draw()
-    if not frame_values(white).all() or white.all():
+    has_white_corners = white[:, [0, 0, -1, -1], [0, -1, 0, -1]].all()
+    if not has_white_corners or frame_values(white).mean() < 0.5 or white.all():
         return (segment,)
     return Segment(0, "black", lambda: ~white), Segment(segment.number, "white", segment.draw)
 
@@ -176,7 +177,8 @@ def _separate_pieces(region: np.ndarray) -> tuple[Finding, ...]:
     if len(sizes) == 1:
         return ()
     problem = (
-        f"The mask has {len(sizes)} separate pieces, with {100 * sizes[0] // sum(sizes)}% of it in the largest. "
+        f"The mask has {len(sizes)} separate pieces, "
+        f"with {100 * sizes[0] // sum(sizes)}% of it in the largest. "
         "Features use them all, and the outline uses the largest."
     )
     fix = "To measure them apart, use --segment each; for the largest alone, --segment largest."

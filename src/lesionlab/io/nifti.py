@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _partner(path: Path, suffix: str) -> Path:
 
 def _read_header(path: Path) -> tuple[np.void, str]:
     start = read_start(path)
-    order = "<" if int.from_bytes(start[:4], "little") in (348, 540) else ">"
+    order: Literal["<", ">"] = "<" if int.from_bytes(start[:4], "little") in (348, 540) else ">"
     size = int.from_bytes(start[:4], "little" if order == "<" else "big")
     if size not in (348, 540) or len(start) < size:
         raise damaged(path)

@@ -95,7 +95,7 @@ def plain_numbers(cells: np.ndarray, table_mark: str) -> np.ndarray | None:
         values = cells.astype(float)
     except (ValueError, TypeError):
         return None
-    text = "".join(map(str, cells.ravel()))
+    text = "".join(map(str, cells.tolist()))
     # Python reads 1_2 as 12, and in a table with decimal commas 1.234 may be a thousand.
     return None if "_" in text or (table_mark == "," and "." in text) else values
 
@@ -142,7 +142,7 @@ def parse_numbers(cells: np.ndarray, heading: str, table_mark: str = "", file: s
 
 
 def _likely_mark(digits: str, table_mark: str) -> str:
-    """For 1,234 or 1.234 in a column that proves nothing: the table's mark. Without one, a point is decimal."""
+    """For 1,234 or 1.234 in a column that proves nothing: the table's mark. Else a point is decimal."""
     return table_mark or ("" if "," in digits else ".")
 
 

@@ -45,7 +45,7 @@ class PathFinder:
     def _after_move(self, text: str) -> Path | None:
         """A full path from another machine, whose files now lie beside the table.
 
-        The folder that was moved is settled once, so that one patient's `t1.nii` is never taken for another's.
+        The moved folder is settled once, so that one patient's `t1.nii` is never taken for another's.
         """
         if self._moved is None:
             for slash in re.finditer("/", text):

@@ -19,7 +19,7 @@ def piece_sizes(region: np.ndarray) -> list[int]:
 
 
 def take_piece(region: np.ndarray, grid: Grid, rank: int) -> np.ndarray:
-    """The piece of that rank by size, from 0. Equal sizes go by place in the world, not by place in the file."""
+    """The piece of that rank by size, from 0. Equal sizes go by place in the world, not in the file."""
     box = occupied_box(region)
     padded = _padded(region[box])
     starts, stops, pieces = _label_runs(padded)

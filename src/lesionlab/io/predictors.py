@@ -128,7 +128,10 @@ def find_giveaways(numbers: pd.DataFrame, labels: np.ndarray) -> tuple[list[str]
         fix = "If it is truly known before the diagnosis, name it with --clinical."
         findings.append(Finding("warning", "label-giveaway", problem, fix))
     if suspects:
-        problem = f"{_quoted(suspects)} tells the classes apart almost perfectly by itself, so it may give the label away."
+        problem = (
+            f"{_quoted(suspects)} tells the classes apart almost perfectly by itself, "
+            "so it may give the label away."
+        )
         findings.append(
             Finding(
                 "warning", "label-giveaway", problem, "Remove it unless it is known before the diagnosis."

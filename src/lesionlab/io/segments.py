@@ -19,7 +19,7 @@ _PIECE = re.compile(r"(?:(?P<segment>.*):)?\s*(?P<piece>largest|each|piece\s*(?P
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """One label, segment or structure. `draw` makes its boolean array, and is None if it is known to be empty."""
+    """One label, segment or structure. `draw` makes its boolean array, or is None if it is empty."""
 
     number: int
     name: str
@@ -52,7 +52,7 @@ def empty_mask(problem: str = "The mask is empty.") -> InputError:
 
 
 def split_choice(choice: str) -> tuple[str, str]:
-    """`tumour:largest` as ("tumour", "largest"). The second part is "", "each", "largest" or a piece's number."""
+    """`tumour:largest` as ("tumour", "largest"). The piece is "", "each", "largest" or a number."""
     match = _PIECE.fullmatch(choice.strip())
     if not match:
         return choice.strip(), ""

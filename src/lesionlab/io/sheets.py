@@ -93,7 +93,7 @@ def _parse(text: str, separator: str, path: Path) -> Rows:
     try:
         for row in reader:
             check_size(len(rows), len(row), path)
-            rows.append([cell.strip() for cell in row])
+            rows.append(list(map(str.strip, row)))
             if reader.line_num > len(rows):
                 _refuse_open_quote(row, separator, len(rows), path)
     except csv.Error:

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import pandas as pd
 
 from lesionlab.core.errors import InputError, require, suggest
 from lesionlab.io.files import reading
+from lesionlab.io.limits import MAX_COLUMNS
 from lesionlab.io.numbers import decimal_mark, number_share, to_numbers
 from lesionlab.io.sheets import Rows, check_size, read_content, text_rows, value_text, workbook_sheets
 
@@ -49,13 +51,14 @@ def read_table(path: str | Path, *, expect: Iterable[str] = ()) -> pd.DataFrame:
     return _to_frame(rows, expected, path)
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def heading_key(heading: object) -> str:
     """A heading without its letter case, spaces and joining marks."""
     return re.sub(r"[\s_.:*-]+", "", unicodedata.normalize("NFKC", str(heading))).casefold()
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str | None:
-    """The column of that name. An exact spelling wins over another letter case, and that over other spacing."""
+    """The column of that name. An exact spelling wins over another letter case or spacing."""
     if name in frame.columns:
         return name
     headings = frame.columns.tolist()
@@ -95,7 +98,7 @@ def _plain(label: str) -> str:
 
 
 def tidy_labels(column: pd.Series) -> pd.Series:
-    """One spelling for each class: `Benign ` and `benign`, or `1.0` and `1`, become the commoner of the two."""
+    """One spelling for each class: `Benign ` and `benign`, or `1.0` and `1`, become the commoner one."""
     text = as_text(column)
     counts = Counter(text.dropna())
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -136,7 +139,7 @@ def _matches(row: Sequence[str], expected: set[str]) -> int:
 
 
 def _heading_row(rows: Rows, expected: set[str]) -> int:
-    """The first row with the most expected headings; failing that, the first that is about as full as the data."""
+    """The first row with the most expected headings; else the first that is about as full as the data."""
     top = rows[:_ROWS_SEARCHED_FOR_HEADINGS]
     usual = sorted(map(_filled, top))[len(top) // 2]
     wide = [index for index, row in enumerate(top) if _filled(row) > usual / 2]
@@ -177,7 +180,10 @@ def _to_frame(all_rows: Rows, expected: set[str], path: Path) -> pd.DataFrame:
             problem = f"Line {number} has {len(row)} cells, but there are {width} headings."
             fix = "Put quotation marks round any value that holds the separator, or add the missing heading."
             raise InputError(problem, fix, path, "bad-table")
-        cells[index, : len(row)] = [np.nan if cell in _GAPS else cell for cell in row[:width]]
+        has_gaps = not _GAPS.isdisjoint(row)
+        cells[index, : len(row)] = ([np.nan if cell in _GAPS else cell for cell in row] if has_gaps else row)[
+            :width
+        ]
     kept = [index for index, heading in enumerate(headings) if heading or not pd.isna(cells[:, index]).all()]
     names = _unique_headings([headings[index] for index in kept], expected, path)
     frame = pd.DataFrame(cells[:, kept], columns=pd.Index(names, dtype=object), dtype=object)

@@ -79,7 +79,7 @@ def choose_volume(descriptions: Sequence[str], volume: int | None, path: Path) -
 
 
 def rescale(stored: np.ndarray, slope: np.ndarray | float, intercept: np.ndarray | float) -> np.ndarray:
-    """`stored * slope + intercept` exactly, in small integers where they suffice. It may overwrite `stored`."""
+    """`stored * slope + intercept` exactly, in small integers if they do. It may overwrite `stored`."""
     slope, intercept = np.asarray(slope, dtype=float), np.asarray(intercept, dtype=float)
     if (slope == 1).all() and not intercept.any():
         return stored
@@ -88,7 +88,7 @@ def rescale(stored: np.ndarray, slope: np.ndarray | float, intercept: np.ndarray
         for dtype in (np.int16, np.int32):
             if reach <= np.iinfo(dtype).max:
                 can_reuse = stored.itemsize == np.dtype(dtype).itemsize and stored.dtype.isnative
-                values = stored.view(dtype) if can_reuse else stored.astype(dtype)
+                values: np.ndarray = stored.view(dtype) if can_reuse else stored.astype(dtype)
                 values += intercept.astype(dtype)
                 return values
     values = np.multiply(stored, slope, dtype=np.float64)

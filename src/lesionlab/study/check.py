@@ -13,7 +13,6 @@ import pandas as pd
 from lesionlab.core.cohort import Cohort
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.io.cohort import read_cohort
-from lesionlab.io.tables import find_column
 from lesionlab.io.write import refuse_overwrite
 from lesionlab.report.check import MaskPicture, write_check_pages
 from lesionlab.stats.splits import make_split_plan
@@ -74,7 +73,7 @@ def check(
         findings += [*_mixed_kinds(parts), *_absent_sequences(usable, parts), *_split_findings(usable, study)]
         findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
         write_findings(findings, folder / "findings.csv")
-        acquisitions = [{"id": p.case, "column": p.sequence} | p.acquisition for p in parts if p.acquisition]
+        acquisitions = [{"id": p.case, "column": p.sequence, **p.acquisition} for p in parts if p.acquisition]
         pictures = [MaskPicture(part.case, part.sequence, part.picture) for part in parts if part.picture]
         page = write_check_pages(usable, findings, pictures, pd.DataFrame(acquisitions), folder)
     return Checked(tuple(findings), len(usable.table), found.rows_read, page)
@@ -125,7 +124,10 @@ def _mixed_kinds(parts: Sequence[Inspection]) -> Iterator[Finding]:
             counts = Counter(part.traits[trait] for part in usable if part.traits[trait])
             usual = max(counts, key=counts.__getitem__, default="")
             for part in (part for part in usable if part.traits[trait] not in ("", usual)):
-                problem = f"It is {part.traits[trait]}, but most cases are {usual}, so its features mean something else."
+                problem = (
+                    f"It is {part.traits[trait]}, but most cases are {usual}, "
+                    "so its features mean something else."
+                )
                 problem = f"Sequence {sequence}: {problem}" if sequence else problem
                 yield Finding(
                     "warning", "unlike-others", problem, "Check that it is the right file.", part.case

@@ -8,6 +8,7 @@ import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -50,7 +51,7 @@ def draft(
     label: str | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Write the cohort table for a folder of scans or photographs, joined to the sheet `labels` if there is one.
+    """Write the cohort table for a folder of scans or photographs, joined to the sheet `labels`.
 
     Ids and groups that come from headers or folder names are pseudonyms. Their key is written beside the
     table, and is used again if it is already there, so that they stay the same.
@@ -158,16 +159,9 @@ def _add_masks(scans: Sequence[Draft], masks: Sequence[Named]) -> list[Finding]:
     """Give DICOM cases the masks that lie in their folders, or that are named after their patients."""
     findings = []
     for mask in masks:
-
-        def closeness(scan: Draft, mask: Named = mask) -> tuple[bool, int]:
-            names = [tuple(split_words(name)) for name in (scan.patient, *scan.folders)]
-            shared = os.path.commonprefix(
-                [[split_words(f) for f in scan.folders], [split_words(f) for f in mask.folders]]
-            )  # type: ignore[type-var]
-            return any(name and name == mask.words[: len(name)] for name in names), len(shared)
-
-        best = max(map(closeness, scans))
-        owners = [scan for scan in scans if closeness(scan) == best]
+        closeness = [_closeness(scan, mask) for scan in scans]
+        best = max(closeness)
+        owners = [scan for scan, own in zip(scans, closeness, strict=True) if own == best]
         sequence = mask.sequence if mask.sequence in owners[0].images and len(owners[0].images) > 1 else ""
         if len(owners) == 1 and sequence not in owners[0].masks:
             owners[0].masks[sequence] = mask.path
@@ -177,6 +171,13 @@ def _add_masks(scans: Sequence[Draft], masks: Sequence[Named]) -> list[Finding]:
                 Finding("warning", "unpaired-mask", problem, "Add it by hand.", file=str(mask.path))
             )
     return findings
+
+
+def _closeness(scan: Draft, mask: Named) -> tuple[bool, int]:
+    """Whether the mask is named after the patient or a folder, and how many folders the two share."""
+    names = [tuple(split_words(name)) for name in (scan.patient, *scan.folders)]
+    alike = (ours == theirs for ours, theirs in zip(scan.folders, mask.folders, strict=False))
+    return any(name and name == mask.words[: len(name)] for name in names), sum(takewhile(bool, alike))
 
 
 class _Key:

@@ -51,7 +51,10 @@ class Sheet:
         self.key = max(tried, key=lambda heading: _merit(heading, tried[heading]))
         self.rows = tried[self.key]
         if not any(self.rows):
-            fix = "Give the sheet a column of patient numbers, folder names or file names, and name it with --id."
+            fix = (
+                "Give the sheet a column of patient numbers, "
+                "folder names or file names, and name it with --id."
+            )
             raise InputError("No row of the sheet names a case in the folder.", fix, path, "bad-table")
         self.label = require_column(self.frame, label, path) if label else self._find_label()
 

@@ -26,7 +26,7 @@ _NAMED = 10
 
 
 def quick_checks(cohort: Cohort) -> Cohort:
-    """Put the same file, bytes or feature row under two ids in one group. Refuse a group that spans the split."""
+    """Put the same file, bytes or feature row under two ids in one group. Refuse a group across the split."""
     return _refuse_spanning(join_copies(cohort))
 
 
@@ -57,7 +57,7 @@ def _sharing(keys: Iterable[tuple[int, Hashable]]) -> Iterator[Pair]:
 
 
 def _same_files(cohort: Cohort) -> Iterator[Pair]:
-    """Only files of equal size are read. A folder's series may be chosen by the mask, so its mask counts too."""
+    """Only files of equal size are read. A mask may choose a folder's series, so there it counts too."""
     by_size: dict[int, list[tuple[int, Source, Source | None]]] = defaultdict(list)
     for row, case in enumerate(cohort.cases):
         for sequence, source in (case.images or case.masks).items():
@@ -114,7 +114,7 @@ def _join(cohort: Cohort, pairs: Iterable[Pair], what: str) -> Cohort:
 
 
 def _describe_copies(cohort: Cohort, rows: Sequence[int], groups: Sequence[str], what: str) -> Finding | None:
-    """Two lesions in one patient's image are no fault, so rows of one group count only if their masks agree."""
+    """Two lesions in one image are no fault, so one group's rows count only if their masks agree."""
     table = cohort.table.iloc[list(rows)]
     first, *others = table["id"]
     labels = sorted(set(table["label"]) - {""}) if "label" in table else []

@@ -22,7 +22,8 @@ _MR_SEQUENCES = {
     "dwi": r"dwi|diff|dti|trace",
     "flair": r"flair|dark.?fluid",
     "stir": r"stir|tirm",
-    "t1ce": r"(?=.*(t1|mprage|bravo|vibe|lava))(?!.*\bpre\b).*(\+ ?c|\b(c ?\+|ce|gd|gad\w*|km|post\w*|contrast)\b|t1w? ?(c|ce|gd)\b)",
+    "t1ce": r"(?=.*(t1|mprage|bravo|vibe|lava))(?!.*\bpre\b)"
+    r".*(\+ ?c|\b(c ?\+|ce|gd|gad\w*|km|post\w*|contrast)\b|t1w? ?(c|ce|gd)\b)",
     "t1": r"t1|mprage|bravo",
     "t2": r"t2",
 }
@@ -147,7 +148,7 @@ def _slug(series: Series) -> str:
 def _name_sequences(
     study: Sequence[Series], drawn: dict[str, list[Path]], findings: list[Finding]
 ) -> dict[str, Series]:
-    """Of two series of one kind, the one that was drawn on has the name, and otherwise each has its description."""
+    """Of two series of one kind, the one drawn on has the name. Otherwise each has its description."""
     by_name = defaultdict(list)
     for series in study:
         by_name[_sequence_name(series)].append(series)
@@ -191,7 +192,10 @@ def _keep_common(
     if passed_over := sorted(
         {name for study, own in zip(studies, kept, strict=True) for name in study.keys() - own}
     ):
-        problem = f"Series that few studies have, or that lie in another space than the mask, are not in the table: {', '.join(passed_over[:20])}."
+        problem = (
+            "Series that few studies have, or that lie in another space than the mask, "
+            f"are not in the table: {', '.join(passed_over[:20])}."
+        )
         findings.append(Finding("note", "layout", problem))
     return kept
 
@@ -224,7 +228,8 @@ def _study_drafts(
     acquisition = describe_acquisition(first.first.fields)
     site = " ".join(
         filter(
-            None, (acquisition.scanner, acquisition.field_strength and f"{acquisition.field_strength:g} T")
+            None,
+            (acquisition.scanner, f"{acquisition.field_strength:g} T" if acquisition.field_strength else ""),
         )
     )
     images = {

@@ -1,4 +1,4 @@
-"""Every slice that a file holds, with its place: classic, enhanced, mosaic, dose and nuclear medicine files."""
+"""Every slice that a file holds, with its place: classic, enhanced, mosaic, dose and SPECT files."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CENTIMETRES = 3
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One slice. `position` is its first pixel's centre, and `corner` is that pixel's place within a mosaic."""
+    """One slice. `position` is its first pixel's centre, and `corner` that pixel's place in a mosaic."""
 
     instance: Instance
     index: int
@@ -117,7 +117,7 @@ def _stack_by_offsets(frames: list[Frame]) -> list[Frame]:
 
 
 def _tiles(mosaic: Frame) -> list[Frame]:
-    """Siemens tiles a volume into one picture, and gives the position as if that picture were one wide slice."""
+    """Siemens tiles a volume into one picture, and gives its position as that of one wide slice."""
     count, direction = _mosaic_layout(mosaic)
     across = math.ceil(math.sqrt(count))
     shape = (mosaic.shape[0] // across, mosaic.shape[1] // across)

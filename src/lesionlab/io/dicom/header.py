@@ -1,7 +1,7 @@
 """One DICOM file's header, and the view of it that each of its frames has.
 
-pydicom parses the file. Values are decoded here from their raw bytes, since a series asks for some thirty
-values from each of hundreds of files, and building pydicom's objects for them takes longer than the pixels do.
+Values are decoded here from their raw bytes, since a series asks for some thirty from each of hundreds of
+files, and building pydicom's objects for them takes longer than reading the pixels.
 """
 
 from __future__ import annotations
@@ -10,19 +10,22 @@ import re
 import struct
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, config
+from pydicom.charset import convert_encodings
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.filereader import read_partial
+from pydicom.tag import Tag
 from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
+from lesionlab.io.dicom.walk import PIXEL_TAGS, Unusual, Walked, walk
 from lesionlab.io.files import is_dicom, reading
 from lesionlab.io.limits import MAX_UNPACKED_BYTES, check_limit
 
@@ -41,7 +44,8 @@ _PRIVATE = {
     "PhilipsActivityFactor": (0x70531009, "DS"),
 }
 _BINARY_NUMBERS = {"US": "H", "SS": "h", "UL": "I", "SL": "i", "FL": "f", "FD": "d", "US or SS": "H"}
-_PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
+_PRIVATE_TAGS = frozenset(tag for tag, _ in _PRIVATE.values())
+_USUAL_HEADER_BYTES = 1 << 15
 # The functional groups that say where a frame lies and what it holds. A later one overrides an earlier one.
 _MACROS = (
     "PhilipsFrameSequence",
@@ -94,12 +98,19 @@ class Fields:
     def of(cls, dataset: Dataset) -> Fields:
         return cls({int(tag): element for tag, element in dataset.items()}, dataset.original_character_set)
 
+    @classmethod
+    def of_walked(cls, walked: Walked) -> Fields:
+        """Its elements stay pairs of a type and bytes, since most are never asked for."""
+        return cls(walked.elements, _encodings(cls(walked.elements).raw("SpecificCharacterSet") or b""))
+
     def __contains__(self, keyword: str) -> bool:
         return _tag(keyword)[0] in self.elements
 
     def raw(self, keyword: str) -> Any:
         element = self.elements.get(_tag(keyword)[0])
-        return None if element is None else element.value
+        if element is None:
+            return None
+        return element[1] if type(element) is tuple else element.value
 
     def text(self, keyword: str) -> str:
         value = self.raw(keyword)
@@ -111,6 +122,9 @@ class Fields:
     def numbers(self, keyword: str) -> tuple[float, ...]:
         tag, usual_type = _tag(keyword)
         element = self.elements.get(tag)
+        if type(element) is tuple:
+            kind = usual_type if element[0] in (None, b"UN") else element[0].decode()
+            return _parse_numbers(element[1], kind, True)
         if element is None or element.value is None:
             return ()
         if not isinstance(element, RawDataElement):
@@ -128,6 +142,9 @@ class Fields:
     def _converted(self, keyword: str) -> Any:
         tag, usual_type = _tag(keyword)
         element = self.elements[tag]
+        if type(element) is tuple:
+            kind, value = element
+            element = RawDataElement(Tag(tag), kind and kind.decode(), len(value), value, 0, not kind, True)
         if not isinstance(element, RawDataElement):
             return element.value
         if element.VR in (None, "UN"):
@@ -148,6 +165,13 @@ class Fields:
         for part in sorted((part for part in parts if len(part) > 2), key=len, reverse=True):
             text = re.sub(rf"(?<![^\W\d_]){re.escape(part)}(?![^\W\d_])", "…", text, flags=re.IGNORECASE)
         return text
+
+
+@lru_cache(maxsize=64)
+def _encodings(character_set: bytes) -> list[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return convert_encodings(character_set.decode("latin-1").strip(" \0").split("\\"))
 
 
 def _private_only(fields: Fields) -> dict[int, Any]:
@@ -211,31 +235,41 @@ def read_instance(path: Path) -> Instance | None:
 
 @lru_cache(maxsize=4096)
 def _read_instance(path: Path, size: int, *_times: int) -> Instance | None:
+    with reading(path), path.open("rb", buffering=0) as file:
+        content = file.read(_USUAL_HEADER_BYTES)
+        if not is_dicom(content):
+            return None
+        check_limit(size, MAX_UNPACKED_BYTES, "bytes", "Export fewer frames.", path)
+        for more in (0, 8 * _USUAL_HEADER_BYTES, 1024 * _USUAL_HEADER_BYTES):
+            content += file.read(min(more, size))
+            with suppress(Unusual):
+                walked = walk(content, _PRIVATE_TAGS, is_whole=len(content) == size)
+                return Instance(path, Fields.of_walked(walked), _syntax(walked.syntax), walked.pixels)
+    return _read_with_pydicom(path)
+
+
+@cache
+def _syntax(text: str) -> UID:
+    return UID(text, validation_mode=config.IGNORE)
+
+
+def _read_with_pydicom(path: Path) -> Instance:
     lengths = []
 
     def at_pixels(tag: int, _type: str | None, length: int) -> bool:
-        # As a plain int, the tag is compared without a call into Python.
-        if int(tag) in _PIXEL_TAGS:
+        if tag in PIXEL_TAGS:
             lengths.append(length)
         return bool(lengths)
 
     with reading_dicom(path), path.open("rb") as file:
-        if not is_dicom(file.read(132)):
-            return None
-        check_limit(size, MAX_UNPACKED_BYTES, "bytes", "Export fewer frames.", path)
-        file.seek(0)
         dataset = read_partial(file, at_pixels, force=True)
         is_implicit, is_little = dataset.original_encoding
-        stated = Fields.of(dataset.file_meta).text("TransferSyntaxUID")
-        found = (
-            ImplicitVRLittleEndian
-            if is_implicit
-            else ExplicitVRLittleEndian
-            if is_little
-            else ExplicitVRBigEndian
-        )
+        syntax = Fields.of(dataset.file_meta).text("TransferSyntaxUID")
+        if not syntax:
+            syntax = ExplicitVRLittleEndian if is_little else ExplicitVRBigEndian
+            syntax = ImplicitVRLittleEndian if is_implicit else syntax
         pixels = (file.tell() + (8 if is_implicit else 12), lengths[-1]) if lengths else None
-        return Instance(path, Fields.of(dataset), UID(stated) if stated else found, pixels)
+        return Instance(path, Fields.of(dataset), _syntax(syntax), pixels)
 
 
 def forget_headers() -> None:

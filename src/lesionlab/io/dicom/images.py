@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lesionlab.core.errors import InputError
@@ -22,7 +22,7 @@ from lesionlab.io.voxels import choose_volume, native
 class DicomImage(Image):
     """An image that remembers its series, so that a mask's references can be checked."""
 
-    identity: Identity = Identity()
+    identity: Identity = field(default_factory=Identity)
 
 
 def read_dicom_image(

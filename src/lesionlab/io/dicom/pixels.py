@@ -22,7 +22,7 @@ _JPEG_CHANNEL_NOISE = 2
 
 
 def read_values(frames: Sequence[Frame]) -> tuple[np.ndarray, list[Finding]]:
-    """The frames as one array, in the modality's units: Hounsfield units, SUV, or what the scanner measured."""
+    """The frames as one array, in Hounsfield units, SUV, or what the scanner measured."""
     fields = frames[0].fields
     stored = read_stored(frames)
     if stored.ndim == 4:

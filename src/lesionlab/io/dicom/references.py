@@ -54,7 +54,7 @@ def references_of(mask: Instance) -> Identity:
 
 
 def check_belongs(mask: Identity, image: Identity) -> list[Finding]:
-    """Refuse a mask that shares neither the series nor its frame of reference, and warn if it shares only one."""
+    """Refuse a mask that shares neither the series nor its frame of reference. Warn if only one."""
     look = "Look at it with: lesionlab check"
     shares_space = bool(mask.spaces & image.spaces)
     if mask.is_same_series(image):
@@ -64,7 +64,10 @@ def check_belongs(mask: Identity, image: Identity) -> list[Finding]:
         differs = mask.spaces and image.spaces and not shares_space
         return [Finding("warning", "mask-reference", problem, look)] if differs else []
     if shares_space:
-        problem = "The mask was drawn on another series in the same frame of reference. It is placed by its coordinates."
+        problem = (
+            "The mask was drawn on another series in the same frame of reference. "
+            "It is placed by its coordinates."
+        )
         return [Finding("warning", "mask-reference", problem, look)] if mask.series else []
     raise InputError(
         "The mask was drawn on another series, in another frame of reference.",

@@ -124,14 +124,15 @@ def _contour_axes(contours: Sequence[np.ndarray], image: Grid, is_own: bool) -> 
     gaps = np.diff(np.sort([points.mean(axis=0) @ normal for points in contours]))
     step = np.median(gaps[gaps > 0.1]) if (gaps > 0.1).any() else max(image.spacing)
     affine = np.eye(4)
-    # Cells of half the image's size, set so that a straight edge runs between their centres and not through them.
+    # Cells of half the image's size, set so that a straight edge runs between their centres and not
+    # through them.
     across, along = across * min(image.spacing) / 2, along * min(image.spacing) / 2
     affine[:3] = np.column_stack([normal * step, across, along, widest[0] + 0.47 * across + 0.43 * along])
     return affine
 
 
 def _covering(affine: np.ndarray, contours: Sequence[np.ndarray], image: Grid) -> Grid:
-    """The part of that lattice which holds the contours, so that any part outside the image can be counted."""
+    """The part of that lattice which holds the contours, also where they leave the image."""
     points = np.concatenate(_to_index(affine, contours))
     start, stop = np.floor(points.min(axis=0)) - 1, np.ceil(points.max(axis=0)) + 2
     moved = affine.copy()
@@ -147,7 +148,8 @@ def _fill(contours: Sequence[np.ndarray], grid: Grid) -> np.ndarray:
         planes[round(height)][round(height, 1)].append(points[:, 1:])
     region = np.zeros(grid.shape, dtype=bool)
     for index, near in planes.items():
-        # Contours drawn more finely than the slices must not cancel each other, so the nearest plane is taken.
+        # Contours drawn more finely than the slices must not cancel each other, so the nearest
+        # plane is taken.
         region[index] = _even_odd(near[min(near, key=lambda height: abs(height - index))], grid.shape[1:])
     return region
 

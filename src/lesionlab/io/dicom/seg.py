@@ -87,7 +87,7 @@ def _place_frames(frames: Sequence[Frame], like: Grid | None) -> tuple[Grid, np.
             raise damaged(path, "The segmentation's frames carry no positions.")
         return unplaced_grid((1, *first.shape)), np.zeros(len(frames), dtype=int)
     along = heights(frames)
-    lowest, highest = frames[along.argmin()], frames[along.argmax()]
+    lowest, highest = frames[int(along.argmin())], frames[int(along.argmax())]
     levels = np.round((along - along.min()) / (step := _slice_step(along - along.min(), first, like))).astype(
         int
     )
@@ -104,7 +104,7 @@ def _place_frames(frames: Sequence[Frame], like: Grid | None) -> tuple[Grid, np.
 
 
 def _slice_step(offsets: np.ndarray, frame: Frame, like: Grid | None) -> float:
-    """The first step that fits every frame. Frames two slices apart fit a doubled step too, so that comes last."""
+    """The first step that fits every frame. Their own gaps come last, as they may span empty slices."""
     gaps = np.diff(np.unique(offsets.round(2)))
     candidates = [abs(frame.fields.number("SpacingBetweenSlices") or 0)]
     if like is not None:

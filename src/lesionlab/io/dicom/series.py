@@ -19,7 +19,7 @@ _CHOOSE = "Choose by description or number with --series, or for this case in a 
 
 @dataclass
 class Contents:
-    """A folder's DICOM files. `broken` holds those that cannot be read, each with its series if that is known."""
+    """A folder's DICOM files. `broken` holds the unreadable ones, each with its series if that is known."""
 
     series: dict[str, list[Instance]] = field(default_factory=dict)
     masks: list[Instance] = field(default_factory=list)

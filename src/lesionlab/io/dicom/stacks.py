@@ -156,7 +156,7 @@ def describe_volumes(volumes: Sequence[Volume]) -> list[str]:
 
 
 def check_complete(volume: Volume, volumes: Sequence[Volume], path: Path) -> None:
-    """A volume that lacks an end slice shows no gap, but its neighbours in the series still have that slice."""
+    """A volume that lacks an end slice shows no gap, but the series' other volumes have that slice."""
     if not volume[0].is_placed:
         return
     for other in volumes:

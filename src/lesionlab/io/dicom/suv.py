@@ -86,7 +86,7 @@ def _share_left(fields: Fields, drug: Fields, scan_start: float) -> float:
 
 
 def _reference_time(fields: Fields, half_life: float, scan_start: float) -> float | None:
-    """The start of the scan. Reprocessing overwrites the series' time, which then lies after the scan's own."""
+    """The start of the scan. Reprocessing overwrites the series' time, which then lies after it."""
     maker = fields.text("Manufacturer").upper()
     private = (
         "SiemensDecayDateTime" if "SIEMENS" in maker else "GEScanDateTime" if maker.startswith("GE") else None
