@@ -38,7 +38,7 @@ def first_fold(dataset, y, inner_folds=3):
     return make_split_plan(y, dataset.groups, folds=3, inner_folds=inner_folds)[0].folds[0]
 
 
-def cross_validate(dataset, y, model, options=None, folds=4, inner_folds=2, seed=0):
+def cross_validate(dataset, y, model, options=None, folds=3, inner_folds=2, seed=0):
     """Held-out probabilities for every row."""
     plan, _ = make_split_plan(y, dataset.groups, folds=folds, inner_folds=inner_folds, seed=seed)
     probabilities = np.empty((len(y), y.max() + 1))

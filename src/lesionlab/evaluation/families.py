@@ -12,31 +12,32 @@ from lesionlab.evaluation.arms import Arm, ModelOptions
 from lesionlab.evaluation.grid import FOREST, LOGISTIC
 from lesionlab.evaluation.nets import CNN, MLP
 from lesionlab.evaluation.search import Family, Found, Settings, Task, Training, out_of_fold
-from lesionlab.models.auto import AutoClassifier, Blend, even_blend, learn_blend
+from lesionlab.models.auto import AutoClassifier, first_blend
 from lesionlab.models.base import Classifier, NaiveClassifier
+from lesionlab.models.blend import Blend
 from lesionlab.models.forest import ForestClassifier
 from lesionlab.models.linear import LogisticClassifier
 
 
 def _search_auto(task: Task, chosen: Settings | None) -> Found:
-    start = even_blend(len(task.training.y))
+    start = Blend(**chosen) if chosen else first_blend(task.training.y)
     votes = out_of_fold(
         task,
         (
-            AutoClassifier(start, split.training.clinical, task.seed)
+            AutoClassifier(start, split.training.clinical, draft=True, random_state=task.seed)
             .fit(split.training.values, split.training.y)
             .votes(split.held_out)
             for split in task.splits
         ),
     )
-    blend, probabilities = learn_blend(start, votes, task.training.y, task.training.groups)
-    return Found(asdict(blend), probabilities)
+    blend = start if chosen else start.tuned(votes, task.training.y, task.training.groups)
+    return Found(asdict(blend), blend.probabilities(votes))
 
 
 def _build_auto(
     chosen: Settings, training: Training, options: ModelOptions, seed: int
 ) -> tuple[list[Any], Classifier]:
-    return [], AutoClassifier(Blend(**chosen), training.clinical, seed)
+    return [], AutoClassifier(Blend(**chosen), training.clinical, random_state=seed)
 
 
 def _search_naive(task: Task, chosen: Settings | None) -> Found:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from lesionlab.core.dataset import Dataset
 
 # "balanced" gives every class the same total weight; "mild" goes half way there, on a log scale.
-ClassWeight = Literal["balanced", "mild", "none"]
-_POWERS = {"balanced": 1.0, "mild": 0.5, "none": 0.0}
+ClassWeight = Literal["balanced", "mild"] | Mapping[Any, float] | None
+_POWERS = {"balanced": 1.0, "mild": 0.5, None: 0.0}
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """Checks the input and numbers the classes. `X` is an array, a DataFrame or a `Dataset`."""
 
     classes_: np.ndarray
@@ -51,14 +53,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self, X, reset=False, dtype=np.float64, order="C", ensure_all_finite=self._finite()
         )
 
+    def _by_number(self, kind: ClassWeight) -> ClassWeight:
+        """Users key class weights by label."""
+        if not isinstance(kind, Mapping):
+            return kind
+        return {number: kind.get(label, 1.0) for number, label in enumerate(self.classes_)}
+
     def _finite(self) -> bool:
         return not self.__sklearn_tags__().input_tags.allow_nan
 
-    def _fit(self, X: Any, y: np.ndarray, groups: np.ndarray) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _fit(self, X: Any, y: np.ndarray, groups: np.ndarray) -> None: ...
 
-    def _probabilities(self, X: Any) -> np.ndarray:
-        raise NotImplementedError
+    @abstractmethod
+    def _probabilities(self, X: Any) -> np.ndarray: ...
 
 
 class NaiveClassifier(Classifier):
@@ -85,9 +93,12 @@ def table_of(X: Any) -> Any:
 
 
 def class_weights(y: np.ndarray, kind: ClassWeight) -> np.ndarray:
-    """A weight for each class, such that the cases' weights average 1."""
+    """A weight for each class number, such that the cases' weights average 1."""
     counts = np.bincount(y)
-    weights = np.maximum(counts, 1) ** -_POWERS[kind]
+    if isinstance(kind, Mapping):
+        weights = np.array([kind.get(number, 1.0) for number in range(len(counts))])
+    else:
+        weights = np.maximum(counts, 1) ** -_POWERS[kind]
     return weights * len(y) / (weights @ counts)
 
 

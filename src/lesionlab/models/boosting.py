@@ -36,7 +36,7 @@ class BoostedClassifier(Classifier):
 
     def _fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
         binned, seed = Binned.of(X, 64), draw_seed(self.random_state)
-        weights, truth = class_weights(y, self.class_weight)[y], np.eye(y.max() + 1)[y]
+        weights, truth = class_weights(y, self._by_number(self.class_weight))[y], np.eye(y.max() + 1)[y]
         tried = max(round(self.max_features * X.shape[1]), 3)
         growth = Growth(tried, self.max_depth, 3, 2, round(0.7 * len(y)), self.random_cuts, damping=2.0)
         # With two classes the first one's logit stays 0, which halves the work.

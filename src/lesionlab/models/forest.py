@@ -63,7 +63,7 @@ class ForestClassifier(Classifier):
             random_cuts=extra,
             entropy={"gini": False, "entropy": True}[self.criterion],
         )
-        weights = class_weights(y, self.class_weight)[y]
+        weights = class_weights(y, self._by_number(self.class_weight))[y]
         targets = weights * (y == np.arange(y.max() + 1)[:, None])
         seed = draw_seed(self.random_state)
         trees, gains = grow_trees(binned, targets, weights, growth, self.n_estimators, seed)

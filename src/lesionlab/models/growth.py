@@ -120,7 +120,7 @@ def _gather(
             local[k, position] = amount
             total += amount
         sides[0, k] = total
-    return largest == total
+    return largest >= 0.9999 * total
 
 
 @numba.njit(nogil=True, error_model="numpy")

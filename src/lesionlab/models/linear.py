@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -28,7 +29,7 @@ class LogisticClassifier(Classifier):
         C: float = 1.0,
         solver: Solver = "lbfgs",
         class_weight: ClassWeight = "balanced",
-        tol: float = 1e-7,
+        tol: float = 1e-8,
     ) -> None:
         self.C = C
         self.solver = solver
@@ -36,7 +37,7 @@ class LogisticClassifier(Classifier):
         self.tol = tol
 
     def _fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
-        path = logistic_path(X, y, [self.C], self.solver, self.class_weight, self.tol)
+        path = logistic_path(X, y, [self.C], self.solver, self._by_number(self.class_weight), self.tol)
         self.coef_, self.intercept_ = next(path)
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
@@ -53,7 +54,7 @@ def logistic_path(
     inverse_penalties: Sequence[float],
     solver: Solver,
     class_weight: ClassWeight,
-    tol: float = 1e-7,
+    tol: float = 1e-8,
 ) -> Path:
     """(coefficients, intercepts) for each C in turn. Each fit starts from the last, so let C rise."""
     solve = {"lbfgs": _ridge_path, "coordinate-descent": _lasso_path}[solver]
@@ -122,31 +123,80 @@ def _ridge_loss(
 def _lasso_path(
     X: np.ndarray, targets: np.ndarray, weights: np.ndarray, inverse_penalties: Sequence[float], tol: float
 ) -> Path:
-    """Reweighted least squares, one class at a time (Friedman, Hastie and Tibshirani, 2010)."""
     design = np.ascontiguousarray(np.vstack([X.T, np.ones(len(X))]))
-    n_classes = targets.shape[1]
-    solution = np.zeros((n_classes, len(design)))
-    logits = np.zeros(targets.shape)
+    solution = np.zeros((targets.shape[1], len(design)))
     for inverse_penalty in inverse_penalties:
         penalties = np.append(np.full(X.shape[1], 1 / inverse_penalty), 0)
-        moved = 1.0
-        for _ in range(200):
-            before = logits.copy()
-            # Early rounds need no precision: the next one changes their problem.
-            enough = len(X) * (max(tol, moved / 10) / 10) ** 2
-            for k in range(int(n_classes == 2), n_classes):
-                chance = softmax(logits)[:, k]
-                curvature = weights * np.maximum(chance * (1 - chance), 1e-3)
-                errors = weights * (targets[:, k] - chance)
-                _descend(design, curvature, errors, penalties, solution[k], enough)
-                logits[:, k] = solution[k] @ design
-            moved = np.abs(softmax(logits) - softmax(before)).max()
-            if moved < tol:
-                break
+        _lasso(design, targets, weights, penalties, solution, tol)
         yield solution[:, :-1].copy(), solution[:, -1].copy()
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _lasso(
+    design: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    solution: np.ndarray,
+    tol: float,
+) -> None:
+    """Reweighted least squares, one class at a time (Friedman, Hastie and Tibshirani, 2010), in place."""
+    n_rows, n_classes = targets.shape
+    odds, curvature, errors = np.empty((n_classes, n_rows)), np.empty(n_rows), np.empty(n_rows)
+    moved = float(n_rows)
+    for _ in range(2000):
+        for k in range(n_classes):
+            _odds(design, solution[k], odds[k])
+        # Early rounds need no precision: the next one changes their problem.
+        enough, moved = moved / 1000, 0.0
+        for k in range(int(n_classes == 2), n_classes):
+            for row in range(n_rows):
+                total = 0.0
+                for other in range(n_classes):
+                    total += odds[other, row]
+                chance = odds[k, row] / total
+                curvature[row] = weights[row] * max(chance * (1 - chance), 1e-3)
+                errors[row] = weights[row] * (targets[row, k] - chance)
+            moved = max(moved, _descend(design, curvature, errors, penalties, solution[k], enough))
+            _odds(design, solution[k], odds[k])
+        if moved < n_rows * tol**2:
+            return
+        if n_classes > 2:
+            _take_off_medians(solution)
+
+
+@numba.njit(nogil=True, fastmath=True)
+def _odds(design: np.ndarray, coefficients: np.ndarray, odds: np.ndarray) -> None:
+    for row in range(len(odds)):
+        odds[row] = 0
+    for column in range(len(design)):
+        if coefficients[column] != 0:
+            for row in range(len(odds)):
+                odds[row] += coefficients[column] * design[column, row]
+    for row in range(len(odds)):
+        odds[row] = math.exp(min(max(odds[row], -600.0), 600.0))
+
+
+@numba.njit(nogil=True)
+def _take_off_medians(solution: np.ndarray) -> None:
+    """Shifting a column in every class changes no probability, and its median lightens the penalty most.
+
+    Steps in one class at a time would creep towards that.
+    """
+    n_classes = len(solution)
+    for column in range(solution.shape[1]):
+        median = np.inf
+        for k in range(n_classes):
+            at_most = 0
+            for other in range(n_classes):
+                at_most += solution[other, column] <= solution[k, column]
+            if 2 * at_most >= n_classes:
+                median = min(median, solution[k, column])
+        for k in range(n_classes):
+            solution[k, column] -= median
+
+
+@numba.njit(nogil=True, fastmath=True, error_model="numpy")
 def _descend(
     design: np.ndarray,
     curvature: np.ndarray,
@@ -154,9 +204,12 @@ def _descend(
     penalties: np.ndarray,
     solution: np.ndarray,
     enough: float,
-) -> None:
-    """One weighted lasso, in place. Between sweeps of every column, only the non-zero ones are swept."""
-    everything = True
+) -> float:
+    """One weighted lasso, in place. It gives its largest step, as a weighted sum of squares.
+
+    Between sweeps of every column, only the non-zero ones are swept.
+    """
+    everything, moved = True, 0.0
     for _ in range(500):
         largest = 0.0
         for column in range(len(design)):
@@ -169,12 +222,14 @@ def _descend(
                 slope += values[row] * errors[row]
                 bend += values[row] * values[row] * curvature[row]
             pull = slope + bend * old
-            step = np.sign(pull) * max(abs(pull) - penalties[column], 0.0) / bend - old
+            step = math.copysign(max(abs(pull) - penalties[column], 0.0), pull) / bend - old
             if step != 0:
                 solution[column] += step
                 for row in range(len(values)):
                     errors[row] -= step * values[row] * curvature[row]
                 largest = max(largest, bend * step * step)
+        moved = max(moved, largest)
         if everything and largest < enough:
-            return
+            break
         everything = largest < enough
+    return moved

@@ -92,7 +92,10 @@ def _bin(columns: np.ndarray, order: np.ndarray, codes: np.ndarray, edges: np.nd
         code, previous = 0, columns[column, order[column, 0]]
         for rank in range(rows):
             value = columns[column, order[column, rank]]
-            if value > previous and rank * bins >= (code + 1) * rows:
+            ahead = rank + rows // bins + 1
+            # A long run of one value starts a bin however few rows came before, as with a 0/1 column.
+            starts_run = ahead < rows and value == columns[column, order[column, ahead]]
+            if value > previous and code < bins - 1 and (starts_run or rank * bins >= (code + 1) * rows):
                 middle = previous + (value - previous) / 2
                 edges[column, code] = middle if middle < value else previous
                 code += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -112,8 +113,8 @@ class NetClassifier(Classifier):
     def _mixed(self, device: torch.device) -> bool:
         return device.type == "cuda"
 
-    def _network(self) -> nn.Module:
-        raise NotImplementedError
+    @abstractmethod
+    def _network(self) -> nn.Module: ...
 
     def _inputs(self, X: Any, rows: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(X[rows])
