@@ -88,3 +88,9 @@ def test_each_sequence_is_tried_alone_and_left_out(run):
     sequences = run["confounders"]["sequences"]
     assert sequences["t2"]["alone_auc"] > 0.9 > 0.7 > sequences["t2"]["left_out_auc"]
     assert sequences["t1"]["alone_auc"] < 0.7 < 0.9 < sequences["t1"]["left_out_auc"]
+
+
+def test_features_extracted_without_a_sequence_predict_the_same(run, cohort, tmp_path):
+    table = save(read(cohort).assign(image_dwi=None, mask_dwi=None).head(4), cohort.parent / "few.csv")
+    ll.extract(table, tmp_path / "f.csv", settings=run.folder / "study.toml")
+    pd.testing.assert_frame_equal(ll.predict(run, tmp_path / "f.csv"), ll.predict(run, table))

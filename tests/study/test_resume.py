@@ -107,3 +107,21 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(run.record | {"format": 99}), encoding="utf-8")
     with pytest.raises(ll.InputError, match="newer release"):
         ll.RunFolder(tmp_path)
+
+
+def test_an_edited_draft_is_kept_and_a_runs_files_are_not_outputs(tmp_path):
+    table = feature_table()
+    ll.run(table, tmp_path)
+    (tmp_path / "methods.txt").write_text("my wording", encoding="utf-8")
+    ll.run(table, tmp_path)
+    assert [path.read_text(encoding="utf-8") for path in tmp_path.rglob("*-edited-*")] == ["my wording"]
+    with pytest.raises(ll.InputError, match="a run's files"):
+        ll.predict(tmp_path, table, tmp_path / "predictions.csv")
+
+
+def test_a_refused_run_does_not_make_the_folder_ours(tmp_path):
+    with pytest.raises(ll.InputError, match="two sites"):
+        ll.run(feature_table(), tmp_path, combat=True)
+    (tmp_path / "report.html").write_text("my own", encoding="utf-8")
+    with pytest.raises(ll.InputError, match="other work"):
+        ll.run(feature_table(), tmp_path)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -144,3 +145,34 @@ def test_the_demo_runs_and_says_that_it_is_synthetic(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "synthetic" in (tmp_path / "demo" / "report.html").read_text(encoding="utf-8")
     assert ll.RunFolder(tmp_path / "demo").models["auto"]["auc"] > 0.75
+
+
+def test_editing_study_toml_does_not_change_how_predict_measures(run, cohort, tmp_path):
+    moved = shutil.copytree(run.folder, tmp_path / "moved")
+    text = (moved / "study.toml").read_text(encoding="utf-8")
+    edited = re.sub(r"(?m)^(count|width) = .*", r"\1 = 2", text)
+    assert edited != text
+    (moved / "study.toml").write_text(edited, encoding="utf-8")
+    pd.testing.assert_frame_equal(ll.predict(moved, cohort), ll.predict(run, cohort))
+    with pytest.raises(ll.InputError, match="already follows from a modality"):
+        ll.run(moved / "study.toml", tmp_path / "ct", modality="ct")
+
+
+def test_a_feature_table_saved_again_keeps_its_settings(run, cohort, tmp_path):
+    ll.extract(cohort, tmp_path / "f.csv", clinical="age,sex")
+    (tmp_path / "f.csv").write_bytes((tmp_path / "f.csv").read_bytes().replace(b"\n", b"\r\n"))
+    assert same_predictions(
+        run.folder, ll.run(tmp_path / "f.csv", tmp_path / "out", models="auto,logistic", folds=3).folder
+    )
+
+
+def test_predict_names_unknown_categories_and_leaves_out_empty_cases(run):
+    table = read(run.folder / "features.csv").head(3)
+    table.loc[0, "sex"] = "Female"
+    table.loc[1, table.columns[2:]] = np.nan
+    answers = ll.predict(run, table)
+    assert answers["id"].tolist() == ["000", "002"]
+    kinds = {(finding.kind, finding.case) for finding in answers.attrs["findings"]}
+    assert {("unknown-category", "000"), ("no-values", "001")} <= kinds
+    with pytest.raises(ll.InputError, match="also read age, sex"):
+        ll.predict(run, table.drop(columns=["age", "sex"]))

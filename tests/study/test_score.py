@@ -69,3 +69,36 @@ def test_one_column_of_probabilities_and_untidy_labels_will_do(tmp_path):
 def test_probabilities_in_the_predicted_column_are_refused(tmp_path):
     with pytest.raises(ll.InputError, match="do not look like the labels"):
         ll.score(pd.DataFrame({"label": [0, 1, 1], "predicted": [0.2, 0.7, 0.9]}), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"label": [0.0, 0.0, 1.0, 1.0], "predicted": [0, 1, 0, 1], "p_1.0": [0.1, 0.6, 0.4, 0.9]},
+        {"label": [False, False, True, True], "predicted": [0, 1, 0, 1], "p_1": [0.1, 0.6, 0.4, 0.9]},
+        {"label": list("aabb"), "predicted": list("abab"), "P_B": [0.1, 0.6, 0.4, 0.9], "p_value": [0.5] * 4},
+    ],
+)
+def test_probabilities_are_found_however_the_classes_are_spelt(tmp_path, columns):
+    results = ll.score(pd.DataFrame(columns), tmp_path)
+    assert (len(results["classes"]), results.models["model"]["auc"]) == (2, 0.75)
+
+
+def test_a_class_with_no_test_case_keeps_its_probabilities_and_a_stray_answer_is_named(tmp_path):
+    table = pd.DataFrame(
+        {
+            "label": list("aabb"),
+            "predicted": list("abab"),
+            "p_b": [0.1, 0.5, 0.2, 0.8],
+            "p_c": [0.1, 0.1, 0.7, 0.1],
+        }
+    )
+    results = ll.score(table, tmp_path)
+    assert results["classes"] == ["a", "b", "c"]
+    assert results.models["model"]["by_class"]["a"]["auc"] == 1
+    table.loc[0, "predicted"] = "unsure"
+    with pytest.raises(ll.InputError, match="'unsure' is no case's label"):
+        ll.score(table, tmp_path)
+    assert "stray-answer" in {
+        each.kind for each in ll.score(table[["label", "predicted"]], tmp_path).findings
+    }

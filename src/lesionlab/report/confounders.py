@@ -28,8 +28,10 @@ def verdict(review: Review, site: str) -> Notice:
         )
     site = "" if site.lower() == "site" else f" ({site})"
     alone, within = review.site_alone.value, review.within_sites.value
+    if np.isnan(alone):
+        return Notice("Confounding by site could not be checked: the test cases are of one class.", "note")
     if np.isnan(within):
-        text = f"No site{site} has two classes, so the model may only be recognising the site"
+        text = f"No site{site} has test cases of two classes, so the model may only be recognising the site"
         return Notice(f"{text}: the site alone has an AUC of {alone:.2f}.{_clinical(review)}")
     if not review.site_predicts_label:
         text = f"The site{site} alone does not clearly predict the diagnosis (AUC {alone:.2f}),"

@@ -19,6 +19,7 @@ from lesionlab.stats.conformal import prediction_sets
 from lesionlab.study.run_folder import RunFolder
 
 _REASONS = 3
+_FEW_GAPS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,11 @@ def answer(run: RunFolder, name: str, model: Model, dataset: Dataset, *, explain
     table["unlike_training"] = unlike = reference.novelty.score_samples(values) > 1
     if explain:
         table["reasons"] = list(_reasons(drivers(model, reference, values, predicted), z_scores, reference))
-    findings = (*_unusual(dataset.ids[unlike], z_scores[unlike]), *_unharmonised(model, dataset))
+    findings = (
+        *_unusual(dataset.ids[unlike], z_scores[unlike]),
+        *_unharmonised(model, dataset),
+        *_gaps(model, dataset, z_scores),
+    )
     return Answers(table, findings, z_scores)
 
 
@@ -73,6 +78,27 @@ def _unusual(ids: np.ndarray, z_scores: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "warning", "unlike-training", problem, "Check its image and mask; trust its answer less.", case
         )
+
+
+def _gaps(model: Model, dataset: Dataset, z_scores: pd.DataFrame) -> Iterator[Finding]:
+    """A category that training never saw is filled in as a gap is, which the user has to know."""
+    encoder = model.input.steps[-1]
+    for name, categories in zip(
+        encoder.feature_names_in_[encoder.text_columns_], encoder.categories_, strict=True
+    ):
+        made = [
+            column for column, source in zip(encoder.names_, encoder.sources_, strict=True) if source == name
+        ]
+        unknown = dataset.table[name].notna().to_numpy() & z_scores[made].isna().all(axis=1).to_numpy()
+        for case, value in zip(dataset.ids[unknown].tolist(), dataset.table[name][unknown], strict=True):
+            problem = f"Its {name} is '{value}', which the model never saw, so it counts as missing."
+            yield Finding(
+                "warning", "unknown-category", problem, f"The model knows: {', '.join(categories)}.", case
+            )
+    shares = z_scores.isna().mean(axis=1).to_numpy()
+    for case, share in zip(dataset.ids[shares > _FEW_GAPS].tolist(), shares[shares > _FEW_GAPS], strict=True):
+        problem = f"It lacks {share:.0%} of the model's inputs, which were filled in from the training cases."
+        yield Finding("warning", "gaps-filled", problem, "Trust its answer less.", case)
 
 
 def _unharmonised(model: Model, dataset: Dataset) -> Iterator[Finding]:

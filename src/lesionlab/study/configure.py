@@ -107,6 +107,9 @@ def configure(options: Mapping[str, Any]) -> StudySettings:
     written = _read_file(Path(file)) if file else dict(source)
     overrides = _nest(given)
     StudySettings.parse(overrides)  # so that a bad option is not blamed on the file
+    if "resolved" in written and "modality" in given:
+        problem = "These settings are complete, and their normalisation already follows from a modality."
+        raise InputError(problem, "Give --modality with the cohort table, and without this file.", file)
     values = _merge(_base(written, named_preset, file), written)
     if file and Path(file).suffix.lower() != ".toml":
         values["features"]["radiomics"] = written["features"]["radiomics"]
@@ -204,10 +207,10 @@ def _with_absolute_paths(settings: StudySettings, file: str | Path, given: Conta
     return settings.with_plans(plans).model_copy(update={"cohort": cohort})
 
 
-def write_settings(settings: StudySettings, path: Path, *, only: Sequence[str] = (), **facts: Any) -> None:
+def write_settings(settings: StudySettings, path: Path, *, only: Sequence[str] = ()) -> None:
     """Write complete settings, or `only` some of their tables, which `configure` reads back as they are."""
     values = settings.model_dump(mode="json", exclude_none=True, exclude={"preset"})
-    values["resolved"] = {"format": FORMAT, "version": __version__, "preset": settings.preset, **facts}
+    values["resolved"] = {"format": FORMAT, "version": __version__, "preset": settings.preset}
     del values["features" if settings.sequences else "sequences"]
     kept = {key: value for key, value in values.items() if not only or key in (*only, "resolved")}
     with atomic(path) as temporary:

@@ -20,6 +20,7 @@ from lesionlab.study.extraction import extract_cohort
 from lesionlab.study.feature_table import write_features
 from lesionlab.study.planning import plan_cohort
 from lesionlab.study.quick_checks import quick_checks
+from lesionlab.study.run_folder import refuse_run_file
 from lesionlab.study.sites import with_sites_and_copies
 
 Table: TypeAlias = str | Path | pd.DataFrame
@@ -67,6 +68,7 @@ def extract_with_findings(
     settings = configure(options)
     if out is not None:
         check_table_path(Path(out))
+        refuse_run_file(Path(out))
     table_options = settings.table
     if source is None:
         source = one_case(options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -55,26 +54,19 @@ def settings_path(table: Path) -> Path:
 def write_features(cohort: Cohort, settings: StudySettings, path: Path) -> Path:
     """Write the table and, if we measured it, the settings beside it. Neither holds a path."""
     path = write_table(cohort.table, path)
-    if all(plan.kind for plan in settings.plans.values()):
-        plans = {name: plan.without_paths() for name, plan in settings.plans.items()}
-        public = settings.with_plans(plans).model_copy(
+    if settings.is_planned:
+        public = settings.without_paths().model_copy(
             update={"table": CohortOptions(clinical=cohort.clinical)}
         )
-        only = ("table", "features", "sequences")
-        write_settings(public, settings_path(path), only=only, table_digest=_digest(path))
+        write_settings(public, settings_path(path), only=("table", "features", "sequences"))
     return path
 
 
 def settings_beside(table: Path) -> StudySettings | None:
-    """How a feature table was measured, if it is still just as `write_features` left it."""
-    if not (table.is_file() and settings_path(table).is_file()):
-        return None
-    digest = _digest(table)
-    if digest.encode() not in settings_path(table).read_bytes():
+    """How a feature table was measured, if `write_features` wrote it.
+
+    The table may have been edited since.
+    """
+    if not settings_path(table).is_file() or b"[resolved]" not in settings_path(table).read_bytes():
         return None
     return configure({"settings": settings_path(table)})
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,6 +11,7 @@ from lesionlab.core.cohort import Cohort
 from lesionlab.core.dataset import SplitPlan
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.io.cohort import read_cohort
+from lesionlab.io.tables import find_column, read_table
 from lesionlab.stats.splits import make_split_plan
 from lesionlab.study.configure import RunOptions, configure
 from lesionlab.study.extract import Table
@@ -34,7 +35,7 @@ def open_study(source: Table, options: RunOptions) -> tuple[Cohort, StudySetting
     measured_by = settings_beside(path) if path else None
     table = settings.table
     if measured_by and not table.clinical and options.get("clinical") is None:
-        table = table.model_copy(update={"clinical": measured_by.table.clinical})
+        table = table.model_copy(update={"clinical": _still_there(measured_by.table.clinical, source)})
     settings = settings.model_copy(update={"cohort": path and str(path), "table": table})
     cohort = quick_checks(read_cohort(source, table))
     if settings.second_mask:
@@ -44,6 +45,11 @@ def open_study(source: Table, options: RunOptions) -> tuple[Cohort, StudySetting
     if cohort.cases:
         return cohort, settings
     return _chosen_features(cohort, settings, measured_by, is_asked=options.get("features") is not None)
+
+
+def _still_there(columns: tuple[str, ...], table: Table) -> tuple[str, ...]:
+    frame = read_table(table, expect=("id", "label", *columns)) if columns else pd.DataFrame()
+    return tuple(name for name in columns if find_column(frame, name))
 
 
 def _chosen_features(
@@ -56,9 +62,7 @@ def _chosen_features(
         problem = f"The table has no {' or '.join(sorted(sets))} features."
         raise InputError(problem, "Leave --features out, or extract them first.", cohort.path or "")
     if chosen:
-        dropped = (
-            [name for name in cohort.features if name not in set(chosen)] if chosen != cohort.features else []
-        )
+        dropped = list(set(cohort.features) - set(chosen))
         cohort = replace(cohort, features=chosen, table=cohort.table.drop(columns=dropped))
     if measured_by:
         plans = {

@@ -69,6 +69,8 @@ def _defined(value: Any) -> Any:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise InputError("The file is missing.", "Restore it, or run the study again.", path) from None
     except ValueError as error:
         raise InputError(
             f"The file is damaged: {error}.", "Restore it, or run the study again.", path

@@ -31,18 +31,25 @@ DEFAULT_SETS: dict[ImageKind, tuple[FeatureSet, ...]] = {
 
 def plan_cohort(cohort: Cohort, settings: StudySettings) -> StudySettings:
     """Fix each sequence's kind of image, sets of features, unit and scale. This needs no masks."""
-    for name in set(settings.sequences) - set(cohort.sequences):
-        fix = (
-            suggest(name, cohort.sequences)
-            if any(cohort.sequences)
-            else "Put those settings under [features]."
-        )
-        raise InputError(
-            f"The settings name a sequence '{name}', which the table lacks.", fix, cohort.path or ""
-        )
+    _refuse_unknown_sequences(cohort, settings)
     return settings.with_plans(
         {name: _plan_pictures(cohort.cases, name, settings.of(name)) for name in cohort.sequences}
     )
+
+
+def _refuse_unknown_sequences(cohort: Cohort, settings: StudySettings) -> None:
+    """New cases may lack one of a finished study's sequences.
+
+    In a user's own settings, that is a misspelling.
+    """
+    named, present, file = set(settings.sequences), set(cohort.sequences), cohort.path or ""
+    if settings.resolved and named and present - named:
+        fix = f"Head its columns image_{', image_'.join(settings.sequences)}."
+        raise InputError("The table has a sequence that these settings do not cover.", fix, file)
+    if not settings.resolved and named - present:
+        name = min(named - present)
+        fix = suggest(name, cohort.sequences) if any(present) else "Put those settings under [features]."
+        raise InputError(f"The settings name a sequence '{name}', which the table lacks.", fix, file)
 
 
 def _plan_pictures(cases: Sequence[Case], sequence: str, plan: FeatureSettings) -> FeatureSettings:

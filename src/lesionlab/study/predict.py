@@ -13,6 +13,7 @@ from lesionlab.core.cohort import Cohort
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.progress import log
 from lesionlab.io.cohort import CohortOptions, read_cohort
+from lesionlab.io.files import IMAGE_SUFFIXES
 from lesionlab.io.tables import find_column, read_table
 from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
 from lesionlab.study.answers import Answers, answer
@@ -23,7 +24,7 @@ from lesionlab.study.extract import Table, announce, input_files, one_case, scra
 from lesionlab.study.extraction import extract_cohort
 from lesionlab.study.feature_table import settings_beside, to_dataset
 from lesionlab.study.pixels import inputs_of_model, stored_pixels
-from lesionlab.study.run_folder import SEGMENTER, RunFolder
+from lesionlab.study.run_folder import SEGMENTER, RunFolder, refuse_run_file
 from lesionlab.study.settings import StudySettings
 from lesionlab.study.sites import SOURCES, with_sites
 
@@ -82,6 +83,7 @@ def predict_with_findings(
     cohort = read_cohort(source, table_options, need_labels=False)
     if out is not None:
         suffix = check_table_path(Path(out))
+        refuse_run_file(Path(out))
         refuse_overwrite(
             [Path(out)], [*input_files(cohort), *(run.folder / file for file in run.record["files"])]
         )
@@ -92,6 +94,7 @@ def predict_with_findings(
             if cohort.cases
             else _checked(run, cohort)
         )
+        cohort = _with_gaps(run, cohort)
         with stored_pixels(
             cohort.cases, inputs_of_model(fitted) if cohort.cases else [], jobs=jobs
         ) as pixels:
@@ -118,12 +121,21 @@ def _table_options(run: RunFolder, source: Table, options: TableOptions) -> Coho
     """The run's options, as far as the new table has the columns that they name; then those given."""
     inherited: dict[str, Any] = run.settings.table.model_dump(exclude_none=True, exclude={"classes"})
     roles: list[str] = [role for role in ("id", "label", "group", "site") if role in inherited]
-    if isinstance(source, pd.DataFrame) or Path(source).is_dir():
-        frame = source if isinstance(source, pd.DataFrame) else pd.DataFrame()
+    if isinstance(source, pd.DataFrame):
+        frame = source
+    elif Path(source).is_dir() or str(source).lower().endswith(IMAGE_SUFFIXES):
+        frame = pd.DataFrame()
     else:
         frame = read_table(
             source, expect=["id", "label", "image", "mask", *(inherited[role] for role in roles)]
         )
+    if absent := [
+        name
+        for name in run.settings.table.clinical
+        if not (find_column(frame, name) or f"clinical_{name}" in frame)
+    ]:
+        problem = f"This run's models also read {', '.join(absent)}, which these cases lack."
+        raise InputError(problem, "Give a table with those columns beside the images or features.")
     for role in roles:
         if not find_column(frame, inherited[role]):
             del inherited[role]
@@ -140,7 +152,7 @@ def _measured(
     run: RunFolder, cohort: Cohort, table_options: CohortOptions, masks: Path, jobs: int | None
 ) -> Cohort:
     plans = run.settings.plans
-    if not all(plan.kind for plan in plans.values()):
+    if not run.settings.is_planned:
         raise InputError(
             "This run learnt from a feature table, so it cannot tell how to measure images.",
             "Measure the new cases as that table's were, and predict from their feature table.",
@@ -164,22 +176,45 @@ def _measured(
         from lesionlab.study.photos import maker_findings
 
         findings += maker_findings(run.record["mask_makers"], extraction.origins.makers())
-    # A sequence that every new case lacks is a gap like any other.
-    absent = tuple(
-        f"{name}_" for name in plans if name and not (extraction.acquisitions["column"] == name).any()
-    )
     measured = extraction.cohort
     if "site" not in measured.table and run.record["site"] in SOURCES:
         measured = with_sites(measured, extraction.acquisitions, run.record["site"])
-    gaps = [name for name in run.record["features"] if name.startswith(absent) and name not in measured.table]
-    table = measured.table.reindex(columns=[*measured.table.columns, *gaps])
-    return replace(measured, table=table, features=(*measured.features, *gaps), findings=tuple(findings))
+    return replace(measured, findings=tuple(findings))
+
+
+def _with_gaps(run: RunFolder, cohort: Cohort) -> Cohort:
+    """A sequence that every new case lacks is a gap like any other.
+
+    A case with no value at all is left out.
+    """
+    absent = tuple(
+        f"{name}_"
+        for name in run.settings.sequences
+        if not any(c.startswith(f"{name}_") for c in cohort.features)
+    )
+    gaps = [name for name in run.record["features"] if name.startswith(absent)]
+    table = cohort.table.reindex(columns=[*cohort.table.columns, *gaps])
+    used = [name for name in (*run.record["features"], *cohort.clinical) if name in table]
+    empty = table[used].isna().all(axis=1).to_numpy() & bool(used)
+    if empty.all():
+        raise InputError("No case has a value in the model's columns.", "Check the table.", cohort.path or "")
+    left_out = (
+        Finding("error", "no-values", "It has no value in any of the model's columns.", "Fill them in.", case)
+        for case in table["id"][empty]
+    )
+    return replace(
+        cohort,
+        table=table[~empty].reset_index(drop=True),
+        cases=tuple(case for case, is_empty in zip(cohort.cases, empty, strict=False) if not is_empty),
+        features=(*cohort.features, *gaps),
+        findings=(*cohort.findings, *left_out),
+    )
 
 
 def _checked(run: RunFolder, cohort: Cohort) -> Cohort:
     """Refuse a feature table that we know to have been measured otherwise than the run's."""
     measured_by = settings_beside(cohort.path) if cohort.path else None
-    if measured_by and all(plan.kind for plan in run.settings.plans.values()):
+    if measured_by and run.settings.is_planned:
         ours, theirs = _ways(run.settings), _ways(measured_by)
         if any(theirs[key] != ours[key] for key in ours.keys() & theirs.keys()):
             raise InputError(

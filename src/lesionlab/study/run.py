@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
+
+import pandas as pd
 
 from lesionlab.core.cohort import Cohort
 from lesionlab.core.images import Source
@@ -21,7 +24,7 @@ from lesionlab.study.extract import Table, announce, input_files
 from lesionlab.study.extraction import cohort_digest
 from lesionlab.study.opening import open_study, plan_splits
 from lesionlab.study.output import locked
-from lesionlab.study.run_folder import RunFolder, claim
+from lesionlab.study.run_folder import RECORD, RunFolder, claim
 from lesionlab.study.settings import StudySettings
 
 
@@ -62,6 +65,8 @@ def run_quietly(
     refuse_overwrite([*written, *folder.glob("tables/*")], input_files(cohort))
     with locked(folder):
         record = claim(folder, _identities(cohort, folder), overwrite=overwrite)
+        if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".toml":
+            _copy_masks(Path(source).parent, folder)
         if _is_up_to_date(record, folder, _inputs_digest(cohort, settings, folder)):
             log.info("Nothing has changed since this folder's run finished.")
         else:
@@ -79,6 +84,12 @@ def _work(
     outcome = conduct(cohort, settings, folder, jobs)
     log.info("Writing the report.")
     write_run(folder, outcome, record | {"inputs": _inputs_digest(cohort, settings, folder)})
+
+
+def _copy_masks(earlier: Path, folder: Path) -> None:
+    """A run's study.toml gives the same results only with the masks that were corrected in its folder."""
+    if (earlier / RECORD).is_file() and (earlier / "masks").is_dir() and not (folder / "masks").exists():
+        shutil.copytree(earlier / "masks", folder / "masks")
 
 
 def _identities(cohort: Cohort, folder: Path) -> list[str]:

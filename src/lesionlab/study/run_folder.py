@@ -25,10 +25,17 @@ if TYPE_CHECKING:
 FORMAT = RESULTS_FORMAT = 1
 RECORD = "run.json"
 SEGMENTER = "models/segmenter.safetensors"
-_ENTRIES = (
+_RESULTS = (
     *PAGE_ENTRIES,
-    *("predictions.csv", "features.csv", "features.csv.toml", "findings.csv", "study.toml"),
-    *("methods.txt", "models", "masks", "cache", RECORD),
+    *(
+        "predictions.csv",
+        "features.csv",
+        "features.csv.toml",
+        "findings.csv",
+        "study.toml",
+        "methods.txt",
+        "models",
+    ),
 )
 
 
@@ -96,9 +103,23 @@ class RunFolder(Results):
 
     @cached_property
     def settings(self) -> StudySettings:
-        from lesionlab.study.configure import configure
+        """As the models were trained.
 
-        return configure({"settings": self.folder / "study.toml"})
+        People edit study.toml for their next run, so only paths come from it.
+        """
+        from lesionlab.study.configure import configure
+        from lesionlab.study.settings import StudySettings
+
+        stored = StudySettings.parse(self.record["settings"], self.folder / RECORD)
+        if not (self.folder / "study.toml").is_file():
+            return stored
+        live = configure({"settings": self.folder / "study.toml"})
+        plans = {
+            name: live.of(name) if live.of(name).without_paths() == plan else plan
+            for name, plan in stored.plans.items()
+        }
+        table = stored.table.model_copy(update={"image": live.table.image, "mask": live.table.mask})
+        return stored.with_plans(plans).model_copy(update={"cohort": live.cohort, "table": table})
 
     def model_name(self, name: str | None) -> str:
         """`name` if the run has it; by default the model that was named first."""
@@ -168,14 +189,9 @@ def claim(folder: Path, identities: Iterable[str], *, overwrite: bool) -> dict[s
     or move, between runs.
     """
     record, identities = read_record(folder), list(identities)
-    if not overwrite and record is None:
-        refuse_occupied(folder, _ENTRIES)
-    elif (
-        not overwrite
-        and record
-        and record.get("files") is not None
-        and not set(identities) & set(record["study"])
-    ):
+    if not overwrite and (record is None or "files" not in record):
+        refuse_occupied(folder, _RESULTS if record else (*_RESULTS, "masks", "cache", RECORD))
+    elif not overwrite and record and not set(identities) & set(record["study"]):
         raise InputError(
             "This folder holds a study of another table.",
             "Give -o another folder, or add --overwrite to replace that study.",
@@ -185,6 +201,12 @@ def claim(folder: Path, identities: Iterable[str], *, overwrite: bool) -> dict[s
     record = (record or {}) | {"study": identities}
     write_record(folder, record)
     return record
+
+
+def refuse_run_file(path: Path) -> None:
+    """Refuse an output that would replace one of a run's own files."""
+    if path.name in _RESULTS and (path.parent / RECORD).is_file():
+        raise InputError("The output would replace one of a run's files.", "Give -o another name.", path)
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:

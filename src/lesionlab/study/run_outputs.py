@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import shutil
 from pathlib import Path
 from typing import Any
 
 from lesionlab.core.images import Source
+from lesionlab.core.progress import log
 from lesionlab.io.fingerprint import fingerprint
 from lesionlab.io.write import atomic, safe_name, write_table
 from lesionlab.models.store import save_model
@@ -34,6 +36,7 @@ def write_run(folder: Path, outcome: Outcome, record: dict[str, Any]) -> None:
         "models": {
             result.arm.name: _write_model(aside / "models", outcome, result) for result in outcome.results
         },
+        "settings": outcome.settings.without_paths().model_dump(mode="json", exclude_none=True),
         "features": outcome.cohort.features,
         "mask_makers": origins.makers() if origins else {},
     }
@@ -41,6 +44,8 @@ def write_run(folder: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     files = sorted(path for path in aside.rglob("*") if path.is_file())
     written = {path.relative_to(aside).as_posix(): fingerprint(Source(path)) for path in files}
     earlier = record.get("files", {})
+    if record.get("finished"):
+        _keep_edited(folder, earlier, written)
     write_record(folder, record | {"finished": False, "files": earlier | written})
     _move_in(aside, folder, written, stale=set(earlier) - set(written))
     write_record(folder, record | facts | {"finished": True, "files": written})
@@ -79,10 +84,29 @@ def _write_results(folder: Path, outcome: Outcome) -> None:
     (folder / "methods.txt").write_text("\n\n".join(methods(outcome)) + "\n", encoding="utf-8")
 
 
+def _keep_edited(folder: Path, earlier: dict[str, str], written: dict[str, str]) -> None:
+    """People work on the draft of the methods and on the tables, so a file that has changed is set aside."""
+    for name, content in earlier.items():
+        path = folder / name
+        if (
+            _is_inside(path, folder)
+            and path.is_file()
+            and fingerprint(Source(path)) not in (content, written.get(name))
+        ):
+            spares = (path.with_stem(f"{path.stem}-edited-{number}") for number in itertools.count(1))
+            spare = next(spare for spare in spares if not spare.exists())
+            shutil.copyfile(path, spare)
+            log.warning("%s had been edited. That version is kept as %s.", path, spare.name)
+
+
+def _is_inside(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
 def _move_in(aside: Path, folder: Path, written: dict[str, str], stale: set[str]) -> None:
     for name in written:
         with atomic(folder / name) as temporary:
             (aside / name).replace(temporary)
     for name in stale:
-        if (folder / name).resolve().is_relative_to(folder.resolve()):
+        if _is_inside(folder / name, folder):
             (folder / name).unlink(missing_ok=True)

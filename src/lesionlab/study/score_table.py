@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from lesionlab.io.headings import find_group_column
 from lesionlab.io.tables import as_text, find_column, read_table, require_column, tidy_labels, to_numbers
 
 _MOST_CLASSES = 50
+_PROBABILITY = re.compile(r"[pP][_ ](.+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +37,15 @@ def read_predictions(
     frame = read_table(file, expect=(label or "label", "predicted", "model")) if file else source
     assert isinstance(frame, pd.DataFrame)
     frame = frame.reset_index(drop=True)
-    truth, answers = (frame[require_column(frame, name, file)] for name in (label or "label", "predicted"))
-    both = tidy_labels(pd.concat([truth, answers], ignore_index=True)).to_numpy()
-    rows = pd.DataFrame({"label": both[: len(frame)], "predicted": both[len(frame) :]})
+    truth, answers = (
+        as_text(frame[require_column(frame, name, file)]) for name in (label or "label", "predicted")
+    )
+    scored = [name for name in frame.columns if _PROBABILITY.fullmatch(str(name))]
+    suffixes = pd.Series([_PROBABILITY.sub(r"\1", name) for name in scored], dtype=object)
+    names = _one_spelling(pd.concat([truth, answers, suffixes], ignore_index=True))
+    rows = pd.DataFrame({"label": names[: len(frame)], "predicted": names[len(frame) : 2 * len(frame)]})
+    if rows.dropna().empty:
+        raise InputError("No row has both a label and a prediction.", "Fill them in.", file, "bad-table")
     rows["model"] = tidy_labels(_optional(frame, "model")).fillna("model")
     rows["repeat"] = _optional(frame, "repeat").fillna("1")
     if find_column(frame, "fold"):
@@ -51,10 +59,25 @@ def read_predictions(
         for case in rows["id"][gaps].unique()
     )
     classes = _classes(rows[~gaps], file)
-    for name, column in _probabilities(frame, classes, file).items():
-        rows[f"p_{name}"] = column
+    probabilities = _probabilities(
+        frame, dict(zip(names[2 * len(frame) :], scored, strict=True)), classes, set(rows["label"]), file
+    )
+    classes = tuple(sorted({*classes, *probabilities}))
+    rows = rows.assign(**{f"p_{name}": column for name, column in probabilities.items()})
     _refuse_partial_probabilities(rows[~gaps], classes, file)
+    for name in sorted(set(rows["predicted"].dropna()) - set(rows["label"]) - set(probabilities)):
+        problem = (
+            f"The answer '{name}' is no case's label, so it counts as a class of its own and is always wrong."
+        )
+        findings += (Finding("warning", "stray-answer", problem, "Correct it if it is a misspelling."),)
     return PredictionTable(rows[~gaps], classes, heading or "", findings)
+
+
+def _one_spelling(names: pd.Series) -> np.ndarray:
+    """Programs often give 1 and 0 for labels that are true and false."""
+    if set(tidy_labels(names).dropna().str.lower()) == {"true", "false", "1", "0"}:
+        names = tidy_labels(names).str.lower().replace({"1": "true", "0": "false"})
+    return tidy_labels(names).to_numpy()
 
 
 def _optional(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -84,17 +107,34 @@ def _classes(rows: pd.DataFrame, file: str | Path) -> tuple[str, ...]:
     return tuple(sorted(true | answered))
 
 
-def _probabilities(frame: pd.DataFrame, classes: tuple[str, ...], file: str | Path) -> dict[str, pd.Series]:
-    """One class's column may be left out, since the others imply it."""
-    headings = {name: find_column(frame, f"p_{name}") for name in classes}
-    found = {name: to_numbers(frame[heading], file=file) for name, heading in headings.items() if heading}
+def _probabilities(
+    frame: pd.DataFrame,
+    headings: dict[str, str],
+    classes: tuple[str, ...],
+    labels: set[str],
+    file: str | Path,
+) -> dict[str, pd.Series]:
+    """One class's column may be left out, since the others imply it.
+
+    A column for a class that no row names counts if it is needed to sum to 1, as a `p_value` is not.
+    """
+    found = {name: to_numbers(frame[headings[name]], file=file) for name in classes if name in headings}
+    if not found:
+        return {}
+    others = {
+        name: to_numbers(frame[heading], file=file) for name, heading in headings.items() if name not in found
+    }
     absent = [name for name in classes if name not in found]
-    if len(absent) == 1:
-        found[absent[0]] = 1 - sum(found.values())
-    elif found and absent:
+    total = sum([*found.values(), *others.values()]).dropna()  # type: ignore[union-attr]
+    if others and (total <= 1.02).all() and (absent or (total >= 0.98).all()):
+        found |= others
+    if strays := [name for name in absent if name not in labels]:
+        problem = f"The answer '{strays[0]}' is no case's label, and has no column of probabilities."
+        raise InputError(problem, "Correct those rows, or remove them.", file, "stray-answer")
+    if len(absent) > 1:
         problem = f"There are probabilities for some classes, but no column 'p_{absent[0]}'."
         raise InputError(problem, "Give one for every class, or none.", file, "missing-column")
-    return found
+    return found | {name: 1 - sum(found.values()) for name in absent}
 
 
 def _refuse_partial_probabilities(rows: pd.DataFrame, classes: tuple[str, ...], file: str | Path) -> None:

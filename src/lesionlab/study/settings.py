@@ -77,15 +77,11 @@ class ReviewOptions(Options):
 
 
 class Resolved(Options):
-    """Marks settings as complete, so that no preset is laid under them.
-
-    `table_digest` ties them to the feature table that they stand beside.
-    """
+    """Marks settings as complete, so that no preset is laid under them."""
 
     format: int
     version: str
     preset: str
-    table_digest: str | None = None
 
 
 class StudySettings(Options):
@@ -110,6 +106,16 @@ class StudySettings(Options):
     @property
     def plans(self) -> dict[str, FeatureSettings]:
         return self.sequences or {"": self.features}
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether these say how images are measured, as a run on someone else's feature table does not."""
+        return all(plan.kind for plan in self.plans.values())
+
+    def without_paths(self) -> StudySettings:
+        table = self.table.model_copy(update={"image": None, "mask": None})
+        public = self.with_plans({name: plan.without_paths() for name, plan in self.plans.items()})
+        return public.model_copy(update={"cohort": None, "second_mask": None, "table": table})
 
     def with_plans(self, plans: dict[str, FeatureSettings]) -> StudySettings:
         sequences = {name: plan for name, plan in plans.items() if name}
