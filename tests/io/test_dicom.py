@@ -357,3 +357,11 @@ def test_old_files_with_no_preamble(tmp_path):
     for index, dataset in enumerate(make_series(VALUES)):
         dataset.save_as(tmp_path / str(index), implicit_vr=True, little_endian=True)
     np.testing.assert_array_equal(read_image(tmp_path).data, VALUES)
+
+
+def test_contours_on_distant_slices_stay_one_slice_thick_on_a_converted_image(tmp_path):
+    path = save(
+        make_rtstruct(make_series(VALUES), {"GTV": [square(k, 4, 5, 6) for k in (1, 6)]}), tmp_path / "rs"
+    )
+    mask = read_mask(path, like=read_image(save_nifti(tmp_path / "a.nii", VALUES)))
+    assert mask.data.sum(axis=(1, 2)).tolist() == [0, 36, 0, 0, 0, 0, 36, 0]

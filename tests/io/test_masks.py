@@ -1,6 +1,7 @@
 import itertools
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK
@@ -260,3 +261,27 @@ def test_picture_mask_fits_a_dicom_slice_but_not_a_slice_with_turned_axes(tmp_pa
     np.testing.assert_array_equal(read_mask(mask, like=dicom).data[0], REGION[3])
     with pytest.raises(InputError, match="cannot be matched"):
         read_mask(mask, like=read_image(save_nifti(tmp_path / "a.nii", texture()[:1], sagittal)))
+
+
+def test_cropped_slicer_segmentation_with_overlap_and_an_accent(tmp_path, image):
+    layers = np.stack([REGION, np.roll(REGION, 2, axis=2)])[:, 1:].astype(np.uint8)
+    affine = shifted((1, 0, 0))
+    header = {
+        "space": "LPS",
+        "space directions": np.vstack([[np.nan] * 3, affine[:3, 2::-1].T]),
+        "space origin": affine[:3, 3],
+    }
+    for index, name in enumerate(("core", "NAME")):
+        header |= {
+            f"Segment{index}_Name": name,
+            f"Segment{index}_Layer": index,
+            f"Segment{index}_LabelValue": 1,
+        }
+    path = tmp_path / "a.seg.nrrd"
+    nrrd.write(str(path), np.moveaxis(layers.T, -1, 0), header)
+    path.write_bytes(path.read_bytes().replace(b"NAME", "Läsion".encode(), 1))
+    np.testing.assert_array_equal(read_mask(path, like=image, segment="core").data, REGION)
+    for choice in ("Läsion", 2):
+        np.testing.assert_array_equal(
+            read_mask(path, like=image, segment=choice).data, np.roll(REGION, 2, axis=2)
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -32,7 +33,8 @@ def read_nrrd(path: Path) -> Stored:
         reading(path, nrrd.NRRDError, ValueError, KeyError, IndexError, StopIteration),
         path.open("rb") as file,
     ):
-        header = nrrd.read_header(file)
+        # Given bytes, pynrrd drops the accents from the names of segments.
+        header = nrrd.read_header([line.decode("utf-8", "replace") for line in takewhile(bytes.strip, file)])
         data = _read_data(header, file, path)
         spatial = _spatial_axes(header, path)
         others = [axis for axis in range(data.ndim) if axis not in spatial]

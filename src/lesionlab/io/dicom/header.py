@@ -32,7 +32,6 @@ from lesionlab.io.limits import MAX_UNPACKED_BYTES, check_limit
 # Vendors' tags, with the types that files of implicit syntax do not state.
 _PRIVATE = {
     "GEScanDateTime": (0x0009100D, "DT"),
-    "SiemensMosaicImages": (0x0019100A, "US"),
     "SiemensBValue": (0x0019100C, "IS"),
     "SiemensImageHeader": (0x00291010, "OB"),
     "GEBValue": (0x00431039, "IS"),

@@ -17,6 +17,8 @@ from lesionlab.io.files import damaged
 from lesionlab.io.limits import check_volume
 from lesionlab.io.segments import Segment
 
+_THICKEST_SLICE_MM = 10.5
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -75,8 +77,9 @@ def fill_structures(
 ) -> tuple[tuple[Segment, ...], Grid]:
     """Each structure as a segment, on the image's own slices where the contours lie in them."""
     drawn = [structure for structure in structures if structure.contours]
-    is_own = any(structure.slices & identity.instances for structure in drawn)
-    lost = {s.number: len(s.slices - identity.instances) if is_own else 0 for s in drawn}
+    knows_slices = any(structure.slices & identity.instances for structure in drawn)
+    is_own = knows_slices or references_of(instance).is_same_series(identity)
+    lost = {s.number: len(s.slices - identity.instances) if knows_slices else 0 for s in drawn}
     if drawn and all(lost.values()):
         raise _lost_slices(max(lost.values()))
     contours = [points for structure in drawn for points in structure.contours]
@@ -112,9 +115,11 @@ def _contour_axes(contours: Sequence[np.ndarray], image: Grid, is_own: bool) -> 
     axis = int(np.max([np.ptp(points, axis=0) for points in indexes], axis=0).argmin())
     planes = np.unique(np.round([points[:, axis].mean() for points in indexes], 1))
     is_flat = all(np.ptp(points[:, axis]) < 0.5 for points in indexes)
-    is_on_slices = np.abs(planes - planes.round()).max() < 0.25 and (
-        len(planes) == 1 or np.diff(planes).min() < 1.5
-    )
+    # Contours at a steady step of several slices were drawn on a thicker series, and must fill the
+    # space between.
+    skip = np.diff(planes).min() if len(planes) > 2 else 1.0
+    is_thicker = skip > 1.5 and skip * image.spacing[axis] <= _THICKEST_SLICE_MM
+    is_on_slices = np.abs(planes - planes.round()).max() < 0.25 and not is_thicker
     if is_flat and (is_own or is_on_slices):
         return image.affine[:, [axis, *(other for other in range(3) if other != axis), 3]]
     widest = max(contours, key=lambda points: np.ptp(points, axis=0).sum())
@@ -122,7 +127,8 @@ def _contour_axes(contours: Sequence[np.ndarray], image: Grid, is_own: bool) -> 
     if max(np.ptp(points @ normal) for points in contours) > min(image.spacing):
         raise InputError("The contours do not lie in parallel planes.", "Export them again, on one series.")
     gaps = np.diff(np.sort([points.mean(axis=0) @ normal for points in contours]))
-    step = np.median(gaps[gaps > 0.1]) if (gaps > 0.1).any() else max(image.spacing)
+    gaps = gaps[(gaps > 0.1) & (gaps <= _THICKEST_SLICE_MM)]
+    step = gaps[gaps < 1.5 * gaps.min()].mean() if len(gaps) else max(image.spacing)
     affine = np.eye(4)
     # Cells of half the image's size, set so that a straight edge runs between their centres and not
     # through them.

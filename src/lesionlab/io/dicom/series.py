@@ -100,7 +100,7 @@ def _check_whole(contents: Contents, series: str) -> list[Finding]:
 def _is_named(instance: Instance, name: str) -> bool:
     """Whole descriptions only: `T1` must not find `T1 post` in a patient who lacks the plain T1."""
     fields = instance.fields
-    if name in (fields.text("SeriesNumber"), instance.series):
+    if name == instance.series or name.removesuffix(".0") == fields.text("SeriesNumber"):
         return True
     description = " ".join(series_description(fields).casefold().split())
     return fnmatch.fnmatchcase(description, " ".join(name.casefold().split()).replace("[", "[[]"))
