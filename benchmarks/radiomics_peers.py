@@ -1,6 +1,6 @@
 """Setting up each peer in an environment of its own, and talking to it.
 
-LESIONLAB_PEERS names the folder for them (default: benchmarks/.peers). Pictologics needs Python 3.12 or newer,
+LESIONLAB_PEERS names their folder (default: benchmarks/.peers). Pictologics needs Python 3.12 or newer,
 and PyRadiomics 3.0.1 needs 3.11 or older and a C compiler. LESIONLAB_NEW_PYTHON and LESIONLAB_OLD_PYTHON name
 those interpreters where this one will not do.
 """
@@ -28,7 +28,10 @@ _RECIPES = {
     "pictologics": (_NEW_PYTHON, ["pictologics==0.9.0"]),
     "pyradiomics": (
         _OLD_PYTHON,
-        ["numpy<2 setuptools wheel scikit-image", "--no-build-isolation pyradiomics==3.0.1"],
+        [
+            "numpy<2 setuptools wheel scikit-image scipy<1.17 trimesh",
+            "--no-build-isolation pyradiomics==3.0.1",
+        ],
     ),
     "flash-radiomics": (sys.executable, [f"flash-radiomics==1.0.0 {_FLASH_NEEDS}"]),
 }

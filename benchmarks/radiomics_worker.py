@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import json
 import logging
-import multiprocessing
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -91,13 +91,12 @@ def _pictologics_case(image: str, mask: str) -> Any:
 
 
 def pictologics_cohort(table: str, out: str) -> None:
-    """From files to a table. On Linux the workers are forked, which beats its own batch runner."""
+    """From files to a table. Two plain workers are quicker than its own batch runner, which keeps logs."""
     import pandas as pd
 
-    _plain_pipeline()
     cases = pd.read_csv(table)
-    with multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn").Pool(2) as pool:
-        rows = pool.starmap(_pictologics_case, zip(cases["image"], cases["mask"], strict=True))
+    with ProcessPoolExecutor(2) as pool:
+        rows = list(pool.map(_pictologics_case, cases["image"], cases["mask"], chunksize=4))
     pd.DataFrame(rows, cases["id"]).to_csv(Path(out, "all.csv"))
 
 

@@ -42,18 +42,10 @@ class Binning(Options):
     width: float | None = Field(default=None, gt=0)
     start: float | Literal["minimum", "multiple"] = "minimum"
 
-    @model_validator(mode="before")
-    @classmethod
-    def _let_width_replace_count(cls, values: object) -> object:
-        """Settings are laid over a preset's, so a `width` must win over the preset's `count`."""
-        if isinstance(values, dict) and values.get("width") is not None:
-            return {key: value for key, value in values.items() if key != "count"}
-        return values
-
     @model_validator(mode="after")
     def _need_count_or_width(self) -> Binning:
-        if self.count is None and self.width is None:
-            raise ValueError("Give a count of bins or their width.")
+        if (self.count is None) == (self.width is None):
+            raise ValueError("Give a count of bins or their width, but not both.")
         return self
 
     def bins(

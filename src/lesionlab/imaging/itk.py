@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lesionlab.core.errors import require
+from lesionlab.core.images import Grid
 from lesionlab.imaging.boxes import Box, extent, shifted
 from lesionlab.imaging.normalise import body_level, regular_sample
 from lesionlab.imaging.resample import check_size
@@ -48,7 +49,7 @@ def _array(image: Any) -> np.ndarray:
 
 
 def correct_bias(data: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
-    """Divide out the coil's smooth bias, which N4 fits over the body. The body keeps its typical brightness."""
+    """Divide out the coil's smooth bias, which N4 fits over the body. The body keeps its brightness."""
     sitk = _sitk()
     values = np.nan_to_num(data.astype(np.float32), nan=0, posinf=0, neginf=0)
     body = values > max(body_level(np.sort(values[regular_sample(values.shape)], axis=None)), 0)
@@ -64,6 +65,32 @@ def correct_bias(data: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
     n4.Execute(sitk.Shrink(image, shrink), sitk.Shrink(body_image, shrink))
     log_bias = _array(n4.GetLogBiasFieldAsImage(image))
     return data / np.exp(log_bias - log_bias[body].mean())
+
+
+def header_spacing(grid: Grid) -> tuple[float, ...]:
+    """The spacing as ITK reads it. NIfTI states it apart from the affine, both as 32-bit floats.
+
+    On an oblique grid the affine's column lengths are a rounding away from the stated ones. That is enough to
+    move a resampled mask, so of the nearest 32-bit floats this takes the one with the fewest digits.
+    """
+    if np.count_nonzero(grid.affine[:3, :3]) == 3 or not _is_from_nifti(grid.affine):
+        return grid.spacing
+    nearby = (
+        (side, side - np.spacing(side), side + np.spacing(side))
+        for side in np.array(grid.spacing, np.float32)
+    )
+    return tuple(float(min(sides, key=lambda side: len(str(side)))) for sides in nearby)
+
+
+def _is_from_nifti(affine: np.ndarray) -> bool:
+    return np.array_equal(affine[:3, :3], affine[:3, :3].astype(np.float32))
+
+
+def _direction(affine: np.ndarray) -> list[float]:
+    """The unit axes, rounded as ITK's readers round them: NIfTI's divides, and NRRD's multiplies."""
+    axes = affine[:3, 2::-1]
+    lengths = np.linalg.norm(axes, axis=0)
+    return (axes / lengths if _is_from_nifti(affine) else axes * (1 / lengths)).ravel().tolist()
 
 
 def z_scores(data: np.ndarray) -> np.ndarray:
@@ -88,13 +115,14 @@ def resample_from_corner(
     region: np.ndarray,
     box: Box,
     affine: np.ndarray,
+    old_spacing: Sequence[float],
     new_spacing: Sequence[float],
     margin: int,
     interpolation: str,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The image in its own number type, the region, and their affine: around `box`, with the same outer corner."""
+    """Image, region and affine around `box`, on a grid with the same corner. The image keeps its type."""
     sitk = _sitk()
-    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    spacing = np.array(old_spacing)
     ratio = spacing / new_spacing
     starts = np.array([side.start for side in box])
     first = np.maximum(np.floor((starts - 0.5) * ratio - margin), 0)
@@ -105,7 +133,7 @@ def resample_from_corner(
     axes = image.GetDimension()
     # Where a new voxel lies midway between two old ones, rounding in world coordinates picks the nearest.
     if axes == 3:
-        image.SetDirection((affine[:3, :3] / spacing)[:, ::-1].ravel().tolist())
+        image.SetDirection(_direction(affine))
     image.SetOrigin(affine[:axes, 3].tolist())
     mask.CopyInformation(image)
     corner = 0.5 * (new_spacing - spacing) / spacing + first / ratio

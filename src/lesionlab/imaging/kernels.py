@@ -1,7 +1,7 @@
 """How the hot loops are compiled.
 
 Kernels allocate nothing: Python hands them their arrays. That lets numba leave out reference counting, which
-shortens both the loops and the compile. They index with `at(...)`, an unsigned integer, so that numba does not
+shortens both the loops and the compile. They index with `at(...)`, which is unsigned, so that numba does not
 test each index for being negative.
 """
 
@@ -16,7 +16,9 @@ from numba.core import event
 
 from lesionlab.core.progress import log
 
-at = np.uint64
+at: Any = np.uint64
+# Mixing unsigned and signed integers gives floats, so values are widened before any arithmetic.
+signed: Any = np.int64
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # Sums may be reordered, so that they can use vector instructions. NaN keeps its meaning.

@@ -41,7 +41,7 @@ def map_features(
 ) -> FeatureMaps:
     """Give each voxel of the lesion the features of the window around it. `maps[name]` is an image.
 
-    `features` names families or single features, such as "glcm" or "glcm_contrast". With no preset or settings,
+    `features` names families or features, such as "glcm" or "glcm_contrast". With no preset or settings,
     the image is measured as it is, for first order and GLCM. `out` gets `<feature>.nii.gz` and a preview.
     """
     is_plain = preset is None and settings is None

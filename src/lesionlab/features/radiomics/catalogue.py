@@ -1,4 +1,4 @@
-"""Every feature, under our name, IBSI's and PyRadiomics'. The kernels give a family's values in this order."""
+"""Every feature, under our name, IBSI's and PyRadiomics'. Kernels give a family's values in this order."""
 
 from __future__ import annotations
 

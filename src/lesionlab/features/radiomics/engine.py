@@ -32,7 +32,7 @@ def feature_names(settings: RadiomicsSettings) -> tuple[str, ...]:
 
 
 def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> Measurement:
-    """`mask` lies on the image's grid. Whatever the settings leave to "auto" is decided from this one case."""
+    """`mask` lies on the image's grid. Any "auto" in the settings is decided from this one case."""
     settings, choices = resolve(settings, [(image, mask)])
     columns = columns_for(settings)
     scene = prepare(image, mask, settings)
@@ -125,7 +125,7 @@ def _few_levels(sample: Sample) -> list[Finding]:
     width, levels = sample.binning.width, sample.ordered_levels
     if width is None or sample.is_even or (count := int(levels[-1]) - int(levels[0]) + 1) >= _FEW_LEVELS:
         return []
-    problem = f"Bins of width {width:g} leave the region only {count} of the grey levels, so its texture says little."
+    problem = f"Bins of width {width:g} give the region too few grey levels for texture: {count}."
     return [Finding("warning", "few-levels", problem, "Choose narrower bins, or a fixed count of them.")]
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from lesionlab.features.radiomics.cells import add_to_pool, drain_pool, information
 from lesionlab.features.radiomics.lattice import Lattice
-from lesionlab.imaging.kernels import at, kernel, step
+from lesionlab.imaging.kernels import at, kernel, signed, step
 
 FORMULAS = 25
+_LARGEST_DECOMPOSED = 300
 
 # Each feature reads some of: the matrix itself, and the distributions of i and j, of i + j, and of |i - j|.
 # A map of one feature saves most of its time by building only those.
@@ -107,7 +108,7 @@ def _features_by_part(
     keys, pooled, firsts, seconds = lists[0], lists[1], lists[2], lists[3]
     for part in range(len(bounds) - 1):
         voxels = positions[bounds[part] : bounds[part + 1]]
-        used = np.int64(0)
+        used = signed(0)
         for direction in range(len(offsets)):
             if len(voxels) > len(table) // 2:
                 cells = _count_many_pairs(
@@ -140,11 +141,11 @@ def _count_few_pairs(
     keys: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """List cells as they are first met. A symmetric matrix keeps its upper triangle. Level 0 is never read."""
+    """List cells as they are first met. A symmetric matrix keeps its upper triangle."""
     cells = 0
     for voxel in range(len(voxels)):
         position = voxels[at(voxel)]
-        own, other = np.int64(levels[position]), np.int64(levels[at(position + offset)])
+        own, other = signed(levels[position]), signed(levels[at(position + offset)])
         key = at(min(own, other) << shift | max(own, other) if symmetric else own << shift | other)
         keys[at(cells)] = key
         cells += (table[key] == 0) & (other != 0)
@@ -169,7 +170,7 @@ def _count_many_pairs(
     """The same, where the voxels outnumber the cells: count with the least work, then search the table."""
     for voxel in range(len(voxels)):
         position = voxels[at(voxel)]
-        table[at(np.int64(levels[position]) << shift | np.int64(levels[at(position + offset)]))] += 1
+        table[at(signed(levels[position]) << shift | signed(levels[at(position + offset)]))] += 1
     cells, rows = 0, len(table) >> shift
     for i in range(1, rows):
         table[at(i << shift)] = 0
@@ -198,7 +199,7 @@ def _formulas(
 ) -> None:
     keys, counts, shift = listed
     values, more_values, no_values = values[: len(keys)], more_values[: len(keys)], values[:0]
-    one = np.int64(1)
+    one = signed(1)
     joint_entropy = sum_variance = math.nan
     if reads & _JOINT:
         largest, joint_entropy, energy = _describe_joint(keys, counts, shift, symmetric)
@@ -209,7 +210,7 @@ def _formulas(
         is_dense = len(values) > len(closeness)
         for n in range(len(closeness) if is_dense else len(values)):
             count = histogram[at(n)] if is_dense else counts[at(n)]
-            weights = closeness[at(n if is_dense else np.int64(values[at(n)]))]
+            weights = closeness[at(n if is_dense else signed(values[at(n)]))]
             inverse += count * weights[0]
             inverse_normalised += count * weights[1]
             moment += count * weights[2]
@@ -254,7 +255,7 @@ def _describe_joint(
     """The largest probability, the entropy and the energy."""
     total = largest = squares = parts = 0.0
     for cell in range(len(keys)):
-        key = np.int64(keys[at(cell)])
+        key = signed(keys[at(cell)])
         is_diagonal = key >> shift == key & ((1 << shift) - 1)
         # In a symmetric matrix a pair counts twice: in two cells, or in one on the diagonal.
         entry, copies = (
@@ -276,11 +277,11 @@ def _project(
     values: np.ndarray,
     histogram: np.ndarray,
 ) -> tuple[float, float]:
-    """Add each cell's |of_i * i + of_j * j| to `histogram`. Gives the count of pairs and the sum of values."""
+    """Add each cell's |of_i * i + of_j * j| to `histogram`. Gives the pairs and the sum of values."""
     keys, counts, shift = listed
     pairs = total = 0.0
     for cell in range(len(keys)):
-        key, count = np.int64(keys[at(cell)]), counts[at(cell)]
+        key, count = signed(keys[at(cell)]), counts[at(cell)]
         value = abs(of_i * (key >> shift) + of_j * (key & ((1 << shift) - 1)))
         values[at(cell)] = value
         histogram[at(value)] += count
@@ -302,7 +303,7 @@ def _describe(
     for n in range(min(listed, len(histogram))):
         value = n
         if listed < len(histogram):
-            value = np.int64(values[at(n)] if n < len(values) else more_values[at(n - len(values))])
+            value = signed(values[at(n)] if n < len(values) else more_values[at(n - len(values))])
         count, deviation = histogram[at(value)], value - mean
         histogram[at(value)] = 0
         square = deviation * deviation
@@ -316,7 +317,7 @@ def _describe(
 def maximal_correlation(
     lattice: Lattice, offsets: np.ndarray, merge_weights: np.ndarray | None, symmetric: bool
 ) -> np.ndarray:
-    """PyRadiomics' MCC, as [part, matrix, 1]: the second singular value of the matrix scaled by its margins."""
+    """PyRadiomics' MCC, as [part, matrix, 1]: the second singular value, after scaling by the margins."""
     values = np.full((lattice.parts, len(offsets) if merge_weights is None else 1, 1), np.nan)
     for part in range(lattice.parts):
         voxels = lattice.positions[lattice.bounds[part] : lattice.bounds[part + 1]]
@@ -329,7 +330,7 @@ def maximal_correlation(
             for offset in offsets
         )
         if merge_weights is not None:
-            matrices = [sum(weight * matrix for weight, matrix in zip(merge_weights, matrices, strict=True))]
+            matrices = [reduce(np.add, map(np.multiply, merge_weights, matrices))]
         for index, flat in enumerate(matrices):
             matrix = flat.reshape(len(present), -1)[1:, 1:]
             values[part, index] = _second_singular_value(matrix + matrix.T if symmetric else matrix)
@@ -341,5 +342,14 @@ def _second_singular_value(matrix: np.ndarray) -> float:
         return math.nan
     if len(matrix) == 1:
         return 1.0
-    scale = np.sqrt(np.outer(matrix.sum(axis=1), matrix.sum(axis=0)))
-    return float(np.linalg.svd(matrix / np.where(scale > 0, scale, 1), compute_uv=False)[1])
+    left, right = (np.sqrt(matrix.sum(axis=axis) / matrix.sum()) for axis in (1, 0))
+    scaled = matrix / matrix.sum() / np.where(left, left, 1)[:, None] / np.where(right, right, 1)
+    if len(matrix) <= _LARGEST_DECOMPOSED:
+        return float(np.linalg.svd(scaled, compute_uv=False)[1])
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import aslinearoperator, svds
+
+    # The first singular vectors are known. Without them, the second value is the largest.
+    first = aslinearoperator(left[:, None]) @ aslinearoperator(right[None])
+    rest = aslinearoperator(csr_array(scaled)) - first
+    return float(svds(rest, 1, tol=1e-6, v0=np.cos(np.arange(len(matrix))), return_singular_vectors=False)[0])

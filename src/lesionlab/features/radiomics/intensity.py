@@ -78,12 +78,12 @@ def _statistics(
         second = third = fourth = from_mean = from_central_mean = from_median = energy = 0.0
         for n in range(size):
             value = np.float64(values[at(n)])
-            deviation = value - mean
-            square = deviation * deviation
+            gap = value - mean
+            square = gap * gap
             second += square
-            third += square * deviation
+            third += square * gap
             fourth += square * square
-            from_mean += abs(deviation)
+            from_mean += abs(gap)
             from_central_mean += abs(value - central_mean) if (value >= p10) & (value <= p90) else 0.0
             from_median += abs(value - median)
             energy += (value + shift) * (value + shift)

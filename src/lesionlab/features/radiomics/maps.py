@@ -25,7 +25,7 @@ from lesionlab.features.radiomics.sample import Layout, Sample
 from lesionlab.features.radiomics.scene import Scene
 from lesionlab.features.radiomics.settings import RadiomicsSettings, Rim
 from lesionlab.features.radiomics.texture import border_depths
-from lesionlab.imaging.boxes import Box, embed, grow, shifted, within
+from lesionlab.imaging.boxes import Box, embed, framed, grow, shifted, within
 from lesionlab.imaging.kernels import at, kernel
 
 MAPPABLE_FAMILIES = ("firstorder", *TEXTURE_FAMILIES)
@@ -67,7 +67,7 @@ def feature_maps(image: Image, mask: Mask, settings: RadiomicsSettings) -> Featu
     names = tuple(prefix(name, settings) + label for name in image_names(settings) for label in labels)
     scene = prepare(image, mask, settings, margin=0 if settings.maps.masked else settings.maps.radius)
     scene, centres = _with_window_voxels(scene, settings)
-    _check_size(len(names), np.count_nonzero(centres))
+    _check_size(len(names), int(np.count_nonzero(centres)))
     layout = Layout(scene, settings, settings.maps.radius)
     positions = layout.positions[centres[scene.measured]]
     values = np.full((len(image_names(settings)), len(labels), len(positions)), np.nan, np.float32)
@@ -146,8 +146,7 @@ class _Windows:
             lattice, depths = self._stacked(centres), None
             if block.family == "gldzm":
                 inside = lattice.levels.reshape(lattice.shape) > 0
-                depths = border_depths(np.roll(inside, 1, (1, 2)), self._fixed_axis)
-                depths = np.roll(depths, -1, (1, 2)).ravel()[lattice.positions]
+                depths = border_depths(framed(inside), self._fixed_axis)[1:-1, 1:-1, 1:-1][inside]
             textures = self._sample.textures(lattice, self._fixed_axis, depths)
             yield average_defined(textures.features(block), block.places)
 

@@ -1,6 +1,6 @@
 """The marching-cubes surface of a region, measured without being built.
 
-A cube of eight voxel centres has one of 256 patterns, and its triangles depend on that alone. So area and volume
+A cube of eight voxel centres has one of 256 patterns, which alone fixes its triangles. So area and volume
 follow from how often, and where, each pattern occurs. Vertices lie midway between voxels: their coordinates
 are doubled, to keep them whole numbers.
 """
@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from lesionlab.imaging.kernels import at, kernel, step
+from lesionlab.imaging.kernels import at, kernel, signed, step
 
 _SIDE = 2
 
@@ -125,11 +125,11 @@ def _scan_rows(region: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> int
                 behind, below = region[z, y - 1], region[z - 1, y]
                 count = total = squares = joined = 0
                 for x in range(first, last + 1):
-                    inside = np.int64(row[at(x)])
+                    inside = signed(row[at(x)])
                     count += inside
                     total += inside * x
                     squares += inside * x * x
-                    joined += inside * np.int64(row[at(x - 1)] + behind[at(x)] + below[at(x)])
+                    joined += inside * signed(row[at(x - 1)] + behind[at(x)] + below[at(x)])
                 vertices += 6 * count - 2 * joined
                 for i, a in enumerate((1, z, y)):
                     for j, b in enumerate((1, z, y)):
@@ -153,7 +153,7 @@ def _scan_cubes(region: np.ndarray, rows: np.ndarray, census: np.ndarray, vertic
             face = 0
             for x in range(first - 1, last + 1):
                 n = at(x + 1)
-                next_face = np.int64(a[n] + 4 * b[n] + 16 * c[n] + 64 * d[n])
+                next_face = signed(a[n] + 4 * b[n] + 16 * c[n] + 64 * d[n])
                 pattern, face = face | next_face << 1, next_face
                 if pattern == 0 or pattern == 255:
                     continue
@@ -199,7 +199,7 @@ def _diameters(
                 for side in range(3):
                     corners[side, n] = vertices[at(hull[n]), side] * steps[side]
             squared[axis] = max(squared[axis], _longest_chord(corners, count))
-    count = np.int64(0)
+    count = signed(0)
     for vertex in range(len(vertices)):
         if votes[at(vertex)] == 7:
             for side in range(3):

@@ -1,4 +1,4 @@
-"""The rest of IBSI's morphology: densities in enclosing shapes, and where the intensity lies in the region."""
+"""The rest of IBSI's morphology: densities in enclosing shapes, and where the intensity lies."""
 
 from __future__ import annotations
 

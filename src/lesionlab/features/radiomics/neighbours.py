@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lesionlab.features.radiomics.lattice import Lattice
-from lesionlab.imaging.kernels import at, kernel
+from lesionlab.imaging.kernels import at, kernel, signed
 
 # Voxels are compared a stretch at a time, gaps included, so that the loop can use vector instructions.
 _STRETCH = 2048
@@ -52,7 +52,7 @@ def _survey(
     allowed = np.uint16(tolerance)
     first = 0
     while first < len(positions):
-        start = end = np.int64(positions[at(first)])
+        start = end = signed(positions[at(first)])
         stop = first
         while stop < len(positions) and positions[at(stop)] < min(start + _STRETCH, end + _LONGEST_GAP):
             end = positions[at(stop)] + 1
@@ -79,7 +79,7 @@ def _survey(
 
 
 def tone_difference_features(lattice: Lattice, neighbours: Neighbours, count_isolated: bool) -> np.ndarray:
-    """NGTDM, as [part, 1, feature]. IBSI leaves out voxels that have no neighbour; PyRadiomics counts them."""
+    """NGTDM, as [part, 1, feature]. IBSI leaves out voxels with no neighbour; PyRadiomics counts them."""
     features = np.full((lattice.parts, 1, 5), np.nan)
     scratch = np.zeros((5, lattice.top_level + 1))
     _tone_differences(

@@ -1,4 +1,4 @@
-"""Deciding what the settings leave to "auto": once for each sequence, from a few cases and never their labels."""
+"""Deciding what the settings leave to "auto": once for each sequence, from a few unlabelled cases."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,16 @@ MAX_SAMPLES = 24
 _THICK = 2.0
 
 _BY_DICOM_CODE: dict[str, Modality] = {"MR": "mr", "CT": "ct", "PT": "pet", "RTDOSE": "map"}
-_BY_SEQUENCE_WORD: dict[str, Modality] = {"ct": "ct", "pet": "pet", "suv": "pet"} | dict.fromkeys(
-    ("adc", "ktrans", "t1map", "t2map", "dose"), "map"
-)
+_BY_SEQUENCE_WORD: dict[str, Modality] = {
+    "ct": "ct",
+    "pet": "pet",
+    "suv": "pet",
+    "adc": "map",
+    "ktrans": "map",
+    "t1map": "map",
+    "t2map": "map",
+    "dose": "map",
+}
 _DESCRIPTIONS = {
     "mr": "MRI in arbitrary units",
     "ct": "CT",
@@ -60,7 +68,7 @@ def needs_samples(settings: RadiomicsSettings) -> bool:
 def resolve(
     settings: RadiomicsSettings, samples: Iterable[tuple[Image, Mask]], *, sequence: str = ""
 ) -> tuple[RadiomicsSettings, tuple[Finding, ...]]:
-    """Fixed settings, and a note on each choice. The `sequence`'s name, such as "adc", can tell its modality."""
+    """Fixed settings, and a note on each choice. A `sequence` such as "adc" tells the modality."""
     if not needs_samples(settings):
         return settings, ()
     glances = [_glance(image, mask, sequence) for image, mask in islice(samples, MAX_SAMPLES)]
@@ -118,12 +126,12 @@ def _choose_geometry(
             "Each lesion is measured in one slice, its largest." if flat else "Lesions are measured whole."
         )
     spacings = [glance.spacing for glance in glances if glance.spacing]
-    pixel, gap = (float(f"{value:.3g}") for value in np.median(spacings, axis=0)) if spacings else (0.0, 0.0)
+    pixel, gap = (float(f"{median_low(sides):.6g}") for sides in zip(*spacings or [(0, 0)], strict=True))
     thick = gap > _THICK * pixel
     if settings.resampling.spacing == "auto":
-        spacing = (pixel, pixel, gap if thick and not flat else pixel)
+        spacing = (pixel, pixel, gap if thick or flat else pixel)
         changes["resampling"] = settings.resampling.model_copy(update={"spacing": spacing})
-        sides = " × ".join(f"{side:g}" for side in spacing[: 2 if flat else 3])
+        sides = " × ".join(f"{side:.3g}" for side in spacing[: 2 if flat else 3])
         said.append(f"Images are resampled to {sides} mm." if spacings else "Lengths are in pixels.")
     elif any(settings.resampling.spacing):
         across, _, between = settings.resampling.spacing
@@ -143,7 +151,7 @@ def _glance(image: Image, mask: Mask, sequence: str) -> _Glance:
     grid, box = image.grid, bounding_box(mask.data)
     drawn = drawn_axis(grid, box) if box else None
     across = acquisition_axis(grid) if drawn is None else drawn
-    in_plane = max(side for axis, side in enumerate(grid.spacing) if axis != across)
+    in_plane = min(side for axis, side in enumerate(grid.spacing) if axis != across)
     spacing = (in_plane, grid.spacing[across]) if grid.unit == "mm" else None
     return _Glance(*_modality(image, sequence), grid.shape[0] == 1, drawn is not None, spacing)
 
@@ -174,7 +182,7 @@ def _modality_of_values(sample: np.ndarray) -> Modality:
         return "ct"
     if low < 0 or np.array_equal(values, np.rint(values)):
         return "mr"
-    # ADC in mm²/s, then in µm²/ms: free water is at 3, and tissue near 1.
+    # ADC in mm²/s, then in thousandths of that: free water is at 3, and tissue near 1.
     if 1e-3 < high < 1e-2 or (1.5 < high < 5 and 0.5 < typical < 2):
         return "map"
     # Standardised uptake is near 1 in most tissue, and several times that in a few places.

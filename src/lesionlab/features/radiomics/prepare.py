@@ -24,6 +24,8 @@ from lesionlab.imaging.separable import apply_maps, apply_to_source
 
 # Interpolating a mask gives exactly one half on some borders, and rounding must not decide those.
 _HALF = 0.5 - 1e-5
+# Spacings this close differ by how they were written down, and interpolating would only blur.
+_SAME_SPACING = 1e-3
 
 
 @dataclass(eq=False)
@@ -69,11 +71,16 @@ def prepare(image: Image, mask: Mask, settings: RadiomicsSettings, margin: int =
             draft.data = _scaled((draft.data.astype(np.float64) - centre) / spread, settings)
     if draft.gaps is not None:
         _count_gaps(draft, *as_drawn)
-    region = draft.mask[draft.box]
+    # Pillow stores True as 255, and the mesh reads these bytes as numbers.
+    region = draft.mask[draft.box].view(np.uint8) != 0
     measured = region if draft.gaps is None else region & ~draft.gaps[draft.box]
     measured = _resegment(draft.data[draft.box], measured, settings.resegmentation)
     if settings.pyradiomics:
         _check_as_pyradiomics(measured, settings)
+        if settings.resegmentation.low is not None:
+            # PyRadiomics measures shape inside the box of the re-segmented region.
+            kept = region_box(measured)
+            region = embed(region[kept], kept, region.shape)
     return Scene(
         draft.data,
         draft.box,
@@ -100,7 +107,9 @@ def _arrange(image: Image, mask: Mask, settings: RadiomicsSettings) -> _Draft:
     """Put the slices along axis 0, and keep only one of them if the region is measured in a plane."""
     grid, box = image.grid, region_box(mask.data)
     if settings.pyradiomics and settings.region == "whole":
-        return _Draft(image.data, mask.data, box, grid.spacing, grid.affine, flat=grid.shape[0] == 1)
+        return _Draft(
+            image.data, mask.data, box, itk.header_spacing(grid), grid.affine, flat=grid.shape[0] == 1
+        )
     drawn = drawn_axis(grid, box)
     by_patient = settings.orientation == "patient" and not settings.pyradiomics
     if drawn is not None:
@@ -180,13 +189,15 @@ def _crop_and_resample(draft: _Draft, grid: Grid, settings: RadiomicsSettings, m
         problem = "The file gives no pixel size, so it was measured in pixels and not resampled."
         draft.findings.append(Finding("note", "no-spacing", problem, "Give --spacing to measure in mm."))
         asked = (0, 0, 0)
-    spacing = tuple(new or old for new, old in zip(asked, draft.spacing, strict=True))
-    steps = [
-        1.0 if abs(new / old - 1) < 1e-5 else new / old
-        for new, old in zip(spacing, draft.spacing, strict=True)
+    sides = [
+        new if new and abs(new / old - 1) > _SAME_SPACING else old
+        for new, old in zip(asked, draft.spacing, strict=True)
     ]
+    steps = [new / old for new, old in zip(sides, draft.spacing, strict=True)]
     if draft.flat:
-        steps[0] = 1.0
+        # One slice is a slab. It keeps its own thickness only among lesions that are measured whole.
+        steps[0], sides[0] = 1.0, draft.spacing[0] if settings.region == "whole" else sides[0]
+    spacing = tuple(sides)
     margins = _margins(spacing, grid.unit, settings, more)
     if steps == [1, 1, 1]:
         draft.crop(grow(draft.box, margins, draft.data.shape))
@@ -254,7 +265,7 @@ def _resegment(image: np.ndarray, region: np.ndarray, limits: Resegmentation) ->
         region = between(-limits.outliers, limits.outliers, "sigma")
     if not region.any():
         raise InputError(
-            "No voxel of the mask is left to measure: each has no value, or lies outside the re-segmentation.",
+            "No voxel is left to measure: each has no value, or lies outside the re-segmentation.",
             "Check the re-segmentation's limits against the image's units.",
             kind="no-values",
         )
@@ -278,7 +289,7 @@ def _prepare_as_pyradiomics(draft: _Draft, settings: RadiomicsSettings) -> None:
     sides = zip(asked, draft.spacing, extent(draft.box), strict=True)
     spacing = tuple(new if new and size > 1 else old for new, old, size in sides)
     if not np.allclose(draft.spacing, spacing):
-        grid = (draft.box, draft.affine, spacing, margin)
+        grid = (draft.box, draft.affine, draft.spacing, spacing, margin)
         if draft.gaps is not None:
             draft.gaps = itk.resample_from_corner(draft.data, draft.gaps, *grid, "nearest")[1]
         draft.data, draft.mask, draft.affine = itk.resample_from_corner(
@@ -295,7 +306,7 @@ def _check_as_pyradiomics(measured: np.ndarray, settings: RadiomicsSettings) -> 
     voxels = np.count_nonzero(measured)
     if dimensions < settings.pyradiomics.minimum_dimensions or voxels <= settings.pyradiomics.minimum_size:
         raise InputError(
-            f"The region has {voxels:,} voxels in {dimensions} dimensions, fewer than the parameter file allows.",
+            f"The region has {voxels:,} voxels in {dimensions} dimensions, too few for the parameter file.",
             "Lower minimumROIDimensions or minimumROISize, or leave the case out.",
             kind="tiny-region",
         )

@@ -17,7 +17,7 @@ from lesionlab.imaging.binning import Binning
 _STANDARD = RadiomicsSettings(
     region="auto",
     normalisation=Normalisation(method="auto"),
-    resampling=Resampling(spacing="auto"),
+    resampling=Resampling(spacing="auto", interpolation="cubic"),
     binning=Binning(count=32),
     texture=Texture(aggregations="auto"),
     rim=Rim(depths=(2, 6, 12), pixel_depths=(4, 12, 24), surface=True),

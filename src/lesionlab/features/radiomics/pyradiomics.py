@@ -1,4 +1,4 @@
-"""Translating a PyRadiomics parameter file into our settings. Whatever has no translation is refused by name."""
+"""Translating a PyRadiomics parameter file into our settings. What has none is refused by name."""
 
 from __future__ import annotations
 

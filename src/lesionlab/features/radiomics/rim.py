@@ -130,7 +130,7 @@ def _sum_bands(
     centre: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Gradients are central differences, with the image's edge repeated. The distance's gradient is outward."""
+    """Gradients are central differences, with edges repeated. That of the distance points outward."""
     depth, height, width = image.shape
     per_z, per_y, per_x = 0.5 / spacing[0], 0.5 / spacing[1], 0.5 / spacing[2]
     for k in range(depth):

@@ -68,15 +68,15 @@ class Sample:
         self.ordered = ordered = np.sort(self.values)
         lowest, highest = float(ordered[0]), float(ordered[-1])
         noise = _ROUNDING_NOISE * (layout.magnitude if image_filter else abs(highest))
-        if 0 < highest - lowest <= noise:
+        if 0 < highest - lowest <= noise and not settings.pyradiomics:
             self.values[:] = self.ordered[:] = lowest = highest = lowest if abs(lowest) > noise else 0.0
         self.is_even = lowest == highest
 
         limits = settings.resegmentation
         in_same_units = limits.unit == "absolute" and image_filter is None
         self._low, self._high = (limits.low, limits.high) if in_same_units else (None, None)
-        self.binning: Binning = (image_filter and image_filter.binning) or settings.binning
-        own_shift = image_filter and image_filter.energy_shift
+        self.binning: Binning = (image_filter.binning if image_filter else None) or settings.binning
+        own_shift = image_filter.energy_shift if image_filter else None
         self.shift = settings.energy_shift if own_shift is None else own_shift
         self.bins = self.binning.bins(lowest, highest, self._low)
         self._edges = None

@@ -16,7 +16,7 @@ class Scene:
     """`data` holds the region's `box` and the surroundings that the settings need, with no gaps.
 
     `region` and `measured` have the box's shape. `region` gives the shape features, and `measured` is what is
-    left of it for intensity and texture. `gaps` marks the voxels of `data` that had no value. Slices are stacked
+    left of it for intensity and texture. `gaps` marks where `data` had no value. Slices are stacked
     along `slice_axis`, and a `flat` scene is measured within one. `affine` places `data` in the world.
     """
 

@@ -25,7 +25,7 @@ MAX_DISTANCE = 10
 
 
 class Normalisation(Options):
-    """Z-scores by the `body` outside the lesion, or by the whole `image`; cut at `clip`, then times `scale`."""
+    """Z-scores by the `body` outside the lesion or by the whole `image`, cut at `clip`, times `scale`."""
 
     method: Literal["auto", "none", "body", "image"] = "none"
     scale: float = Field(default=1.0, gt=0)
@@ -115,7 +115,7 @@ class PyRadiomics(Options):
 
 
 class Maps(Options):
-    """The window of a voxel-wise map reaches `radius` voxels each way, and `masked` keeps it in the region."""
+    """A map's window reaches `radius` voxels each way, and `masked` keeps it in the region."""
 
     radius: int = Field(default=1, ge=1, le=10)
     masked: bool = True

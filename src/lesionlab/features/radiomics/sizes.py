@@ -11,7 +11,7 @@ import numpy as np
 
 from lesionlab.features.radiomics.cells import add_to_pool, drain_pool, information
 from lesionlab.features.radiomics.lattice import Lattice
-from lesionlab.imaging.kernels import at, kernel, step
+from lesionlab.imaging.kernels import at, kernel, signed, step
 
 FORMULAS = 17
 _BY_LEVEL, _BY_SIZE = range(2)
@@ -90,7 +90,7 @@ def _runs_by_part(
     keys, pooled = key_lists[0], key_lists[1]
     for part in range(len(bounds) - 1):
         voxels = positions[bounds[part] : bounds[part + 1]]
-        used, covered = np.int64(0), 0.0
+        used, covered = signed(0), 0.0
         for direction in range(len(offsets)):
             cells = _count_runs(
                 levels, voxels, offsets[direction], shift, top_level, so_far, table, keys, counts
@@ -128,14 +128,14 @@ def _count_runs(
     keys: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """Each voxel notes and counts the cell of its run so far, which needs no branch and no walk along the run.
+    """Each voxel notes and counts the cell of its run so far, with no branch and no walk along the run.
 
     The table then holds the runs of at least each length, and differences give those of exactly that length.
     """
     row = 1 << shift
     for voxel in range(len(voxels)):
         position = voxels[at(voxel)]
-        level, earlier = np.int64(levels[position]), np.int64(so_far[at(position - offset)])
+        level, earlier = signed(levels[position]), signed(so_far[at(position - offset)])
         # All ones if the levels are equal. A comparison would be compiled to a branch, which noise defeats.
         continues = (((earlier ^ level) & (row - 1)) - 1) >> 32
         key = (earlier & continues | level) + row
@@ -171,13 +171,13 @@ def _items_by_part(
     """A size gets a row of the table when it is first seen, since a zone can be as large as the region."""
     rows = 0
     for part in range(len(bounds) - 1):
-        cells = np.int64(0)
+        cells = signed(0)
         for item in range(bounds[part], bounds[part + 1]):
             size = sizes[at(item)]
             if row_of_size[size] == 0:
                 rows += 1
                 row_of_size[size], size_of_row[at(rows)] = rows, size
-            key = at(np.int64(row_of_size[size]) << shift | np.int64(levels[at(item)]))
+            key = at(signed(row_of_size[size]) << shift | signed(levels[at(item)]))
             if table[key] == 0:
                 keys[at(cells)] = key
                 cells += 1
@@ -204,7 +204,7 @@ def _formulas(
     total = small = large = low = high = small_low = small_high = large_low = large_high = 0.0
     level_sum = size_sum = parts = squares = 0.0
     for cell in range(cells):
-        key, count = np.int64(keys[at(cell)]), counts[at(cell)]
+        key, count = signed(keys[at(cell)]), counts[at(cell)]
         row, column = at(key >> shift), at(key & ((1 << shift) - 1))
         margins[_BY_SIZE, row] += count
         margins[_BY_LEVEL, column] += count
@@ -227,7 +227,7 @@ def _formulas(
     level_mean, size_mean = level_sum / total, size_sum / total
     level_squares = size_squares = level_variance = size_variance = 0.0
     for cell in range(cells):
-        key = np.int64(keys[at(cell)])
+        key = signed(keys[at(cell)])
         row, column = at(key >> shift), at(key & ((1 << shift) - 1))
         # Clearing a margin as it is read makes it count once, however many cells lead to it.
         of_level, of_size = margins[_BY_LEVEL, column], margins[_BY_SIZE, row]

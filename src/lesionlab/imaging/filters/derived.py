@@ -1,4 +1,4 @@
-"""PyRadiomics' image types. They keep its number types, since one rounding can move a voxel to another bin."""
+"""PyRadiomics' image types. They keep its number types, since rounding can move a voxel to another bin."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def intensity_transform(window: Window, kind: str) -> np.ndarray:
 
 
 def wrapped_wavelet(window: Window, name: str, skipped: int, levels: int) -> Iterator[np.ndarray]:
-    """Each level's detail bands, then the last approximation. Every level applies the same, unspread, taps."""
+    """Each level's detail bands, then the last approximation. Every level applies the same taps."""
     import pywt
 
     data = np.pad(window.data, [(0, size % 2) for size in window.data.shape], "wrap")

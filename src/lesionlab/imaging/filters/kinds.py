@@ -1,6 +1,6 @@
 """Each filter's settings, the names of its responses, and how far it reaches.
 
-Letters and orders are given as IBSI gives them: x, y, z, which is the reverse of the arrays' order. A response
+Letters and orders are given as IBSI gives them: x, y, z, the reverse of the arrays' order. A response
 is None where it needs several slices and the region is measured in one.
 """
 
@@ -125,7 +125,7 @@ class LaplacianOfGaussian(LocalFilter):
 
 
 class Laws(LocalFilter):
-    """`kernels` is such as "L5E5E5", or "L5E5" by slice. `energy_distance` is in voxels; 0 gives the response."""
+    """`kernels` is such as "L5E5E5", or "L5E5" by slice. An `energy_distance` of 0 gives no energy."""
 
     kind: Literal["laws"] = "laws"
     kernels: str

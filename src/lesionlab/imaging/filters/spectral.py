@@ -1,4 +1,4 @@
-"""IBSI's filters that are not separable, and so go through the Fourier transform: Gabor, Simoncelli, Riesz."""
+"""IBSI's non-separable filters, which go through the Fourier transform: Gabor, Simoncelli, Riesz."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def gabor(
     pooling: Pooling,
     boundary: Boundary,
 ) -> np.ndarray:
-    """The modulus of the response in one plane. `shape` is sigma and wavelength in mm, and the aspect ratio."""
+    """The modulus in one plane. `shape` is sigma and wavelength in mm, and the aspect ratio."""
     from scipy import fft
 
     sigma, wavelength, aspect = shape

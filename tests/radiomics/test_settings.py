@@ -1,0 +1,94 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+import tomli_w
+from support.radiomics import head, measure, settings_like
+
+from lesionlab.core.errors import InputError
+from lesionlab.features.radiomics.catalogue import all_features
+from lesionlab.features.radiomics.engine import feature_names
+from lesionlab.features.radiomics.presets import PRESETS
+from lesionlab.features.radiomics.pyradiomics import from_parameter_file, from_parameters
+from lesionlab.features.radiomics.settings import RadiomicsSettings
+
+
+def test_settings_survive_a_file(shared):
+    translated = [from_parameter_file(path) for path in (shared / "pyradiomics" / "settings").glob("*.yaml")]
+    assert len(translated) == 6
+    for settings in [*PRESETS.values(), *translated]:
+        text = tomli_w.dumps(settings.model_dump(mode="json", exclude_none=True))
+        assert RadiomicsSettings.parse(tomllib.loads(text)) == settings
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"binning": {"cuont": 3}}, "'count'"),
+        ({"binning": {"count": 3, "width": 2}}, "not both"),
+        ({"families": ["glcmm"]}, "'glcm'"),
+        ({"features": ["glcm_entropy"]}, "Did you mean 'glcm_"),
+        ({"features": ["ivh_volume_at_10"]}, "needs 'ivh'"),
+        ({"filters": [{"kind": "wavlet"}]}, "'wavelet'"),
+        ({"filters": [{"kind": "wavelet", "wavelet": "coiff1"}]}, "'coif1'"),
+        ({"filters": [{"kind": "log", "sgima": 2}]}, "'sigma'"),
+        ({"filters": [{"kind": "log", "sigma": 2}] * 2}, "Two filters"),
+        ({"original": False, "families": ["glcm"]}, "measure nothing"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_the_nearest_good_one(changes, message):
+    with pytest.raises(InputError, match=message):
+        feature_names(settings_like(**changes))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"setting": {"binwidth": 5}}, "'binWidth'"),
+        ({"settings": {}}, "'setting'"),
+        ({"setting": {"label_channel": 1}}, "label_channel"),
+        ({"setting": {"interpolator": "sitkBspline"}}, "'sitkBSpline'"),
+        ({"imageType": {"Wavelets": {}}}, "'Wavelet'"),
+        ({"imageType": {"Wavelet": {"distances": [2]}}}, "'distances' is not supported"),
+        ({"imageType": {"LoG": {}}}, "sigma"),
+        ({"featureClass": {"glcm": ["Homogeneity1"]}}, "Homogeneity1"),
+        ({"featureClass": {"GLCM": None}}, "'glcm'"),
+        (["not", "a", "mapping"], "not a PyRadiomics parameter file"),
+    ],
+)
+def test_what_a_parameter_file_cannot_have_is_refused_by_name(parameters, message):
+    with pytest.raises(InputError, match=message):
+        from_parameters(parameters)
+
+
+def test_broken_yaml_names_its_line(tmp_path):
+    (tmp_path / "Params.yaml").write_text("setting:\n  binWidth: 5\n\tlabel: 1\n", encoding="utf-8")
+    with pytest.raises(InputError, match="line 3"):
+        from_parameter_file(tmp_path / "Params.yaml")
+
+
+def test_a_parameter_file_gives_its_own_column_names_for_volumes_and_pictures():
+    parameters = {
+        "imageType": {"LoG": {"sigma": [1, 2.0]}, "Wavelet": {}},
+        "featureClass": {"firstorder": ["Mean"], "shape": ["Sphericity"], "shape2D": ["Perimeter"]},
+    }
+    changes = from_parameters(parameters).model_dump()
+    logs = ["log-sigma-1-mm-3D_firstorder_Mean", "log-sigma-2-0-mm-3D_firstorder_Mean"]
+    volume, picture = (list(measure(*head(shape), **changes)[0]) for shape in [(22, 46, 50), (1, 46, 50)])
+    assert volume[:4] == ["original_shape_Sphericity", *logs, "wavelet-LLH_firstorder_Mean"]
+    bands = [f"wavelet-{band}_firstorder_Mean" for band in ("LH", "HL", "HH", "LL")]
+    assert picture == ["original_shape2D_Perimeter", *logs, *bands]
+
+
+def test_the_manual_lists_every_feature_with_its_code():
+    lines = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8").splitlines()
+    for feature in all_features():
+        assert any(f"`{feature.key}`" in line and feature.ibsi_code in line for line in lines), feature.key
+
+
+def test_pyradiomics_measures_shape_in_the_box_of_the_resegmented_region():
+    data, region = head()
+    data[:, :, 20:] = 5
+    setting = {"resegmentRange": [100]}
+    ours, _ = measure(data, region, **from_parameters({"setting": setting}).model_dump())
+    assert ours["original_shape_VoxelVolume"] == region[:, :, :20].sum() < region.sum()
