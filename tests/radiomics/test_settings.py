@@ -61,8 +61,9 @@ def test_what_a_parameter_file_cannot_have_is_refused_by_name(parameters, messag
         from_parameters(parameters)
 
 
-def test_broken_yaml_names_its_line(tmp_path):
-    (tmp_path / "Params.yaml").write_text("setting:\n  binWidth: 5\n\tlabel: 1\n", encoding="utf-8")
+@pytest.mark.parametrize("line", ["\tlabel: 1", "  binWidth: 6"])
+def test_broken_yaml_names_its_line(tmp_path, line):
+    (tmp_path / "Params.yaml").write_text(f"setting:\n  binWidth: 5\n{line}\n", encoding="utf-8")
     with pytest.raises(InputError, match="line 3"):
         from_parameter_file(tmp_path / "Params.yaml")
 

@@ -46,4 +46,4 @@ def map_features(
         spacing=spacing,
         overwrite=overwrite,
     )
-    finish(maps.findings, f"{len(maps.names):,} maps are in {out}. See them in {out / job.PREVIEW}")
+    finish(maps.findings, f"Maps written: {len(maps.names):,}. See them in {out / job.PREVIEW}")

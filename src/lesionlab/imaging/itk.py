@@ -28,7 +28,7 @@ INTERPOLATORS = {
 }
 
 # The bias is smooth, so it is fitted on about this many voxels along each axis.
-_BIAS_GRID = 48
+_BIAS_GRID = 24
 _BIAS_ITERATIONS = [50, 40, 30]
 
 

@@ -43,9 +43,10 @@ class Block:
 
 @dataclass(frozen=True)
 class Columns:
-    """In order: `unfiltered`, then `per_image` for the original and for each response, then the rim."""
+    """In order: `unfiltered`, then `per_image` for each of `images`, then the rim."""
 
     unfiltered: tuple[Block, ...]
+    images: tuple[str, ...]
     per_image: tuple[Block, ...]
     names: tuple[str, ...]
 
@@ -67,7 +68,7 @@ def columns_for(settings: RadiomicsSettings) -> Columns:
         *(SURFACE_NAMES if settings.measures_surface else ()),
     ]
     _check(names)
-    return Columns(unfiltered, per_image, tuple(names))
+    return Columns(unfiltered, tuple(image_names(settings)), per_image, tuple(names))
 
 
 def filter_dimensions(image_filter: BaseFilter, settings: RadiomicsSettings) -> int:

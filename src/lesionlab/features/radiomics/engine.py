@@ -39,8 +39,9 @@ def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> 
     layout = Layout(scene, settings)
     values = _shape_values(layout, columns.unfiltered, settings)
     findings = [*choices, *scene.findings]
-    is_even = False
-    for image_filter, data, box in images_of(scene, settings) if columns.per_image else ():
+    is_even, collapsed = False, []
+    images = zip(columns.images, images_of(scene, settings), strict=True) if columns.per_image else ()
+    for name, (image_filter, data, box) in images:
         if data is None:
             values += [math.nan] * sum(len(block.features) for block in columns.per_image)
             continue
@@ -48,9 +49,11 @@ def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> 
         for block in columns.per_image:
             is_local = block.family == "local"
             values += block.pick(peak_features(data, box, scene)) if is_local else sample.measure(block)
-        if image_filter is None:
-            is_even = sample.is_even
-            findings += _few_levels(sample)
+        is_even |= image_filter is None and sample.is_even
+        if _is_collapsed(sample):
+            collapsed.append(name or "original")
+    if collapsed:
+        findings.append(_explain_collapse(collapsed))
     if settings.rim.depths:
         in_plane = scene.flat or not any(name.startswith("3d") for name in settings.texture.aggregations)
         values += rim_features(scene, settings.rim.depths_in(scene.unit), in_plane)
@@ -77,11 +80,15 @@ def images_of(
         crop = grow(wanted, reach, scene.data.shape)
         window = Window(scene.data[crop], scene.spacing, within(wanted, crop), axes)
         for response in image_filter.responses(window, dimensions):
-            is_defined = (
-                response is not None
-                and np.isfinite(response[within(scene.box, wanted)][scene.measured]).all()
-            )
-            yield image_filter, response if is_defined else None, within(scene.box, wanted)
+            box = within(scene.box, wanted)
+            yield image_filter, response if _is_defined(response, box, scene) else None, box
+
+
+def _is_defined(response: np.ndarray | None, box: Box, scene: Scene) -> bool:
+    if response is None:
+        return False
+    finite = np.isfinite(response[box])
+    return bool(finite.all() or finite[scene.measured].all())
 
 
 def warm_up(settings: RadiomicsSettings) -> None:
@@ -121,12 +128,21 @@ def _flat_shape_values(region: np.ndarray, scene: Scene, block: Block, as_pyradi
     return block.pick(flat_shape_features(mesh, spacing, as_pyradiomics))
 
 
-def _few_levels(sample: Sample) -> list[Finding]:
-    width, levels = sample.binning.width, sample.ordered_levels
-    if width is None or sample.is_even or (count := int(levels[-1]) - int(levels[0]) + 1) >= _FEW_LEVELS:
-        return []
-    problem = f"Bins of width {width:g} give the region too few grey levels for texture: {count}."
-    return [Finding("warning", "few-levels", problem, "Choose narrower bins, or a fixed count of them.")]
+def _is_collapsed(sample: Sample) -> bool:
+    if sample.binning.width is None or sample.is_even:
+        return False
+    return int(sample.ordered_levels[-1]) - int(sample.ordered_levels[0]) + 1 < _FEW_LEVELS
+
+
+def _explain_collapse(images: Sequence[str]) -> Finding:
+    problem = (
+        f"The bins leave fewer than {_FEW_LEVELS} grey levels, too few for texture, in: {_some(images)}."
+    )
+    return Finding("warning", "few-levels", problem, "Choose narrower bins, or a fixed count of them.")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
 
 
 def _explain_gaps(names: Sequence[str], values: np.ndarray, layout: Layout, is_even: bool) -> Finding:
@@ -144,6 +160,5 @@ def _explain_gaps(names: Sequence[str], values: np.ndarray, layout: Layout, is_e
         reason = "the region lies in one slice or line"
     else:
         reason = "the region is too thin, small or even for them"
-    examples = ", ".join(undefined[:3]) + (", ..." if len(undefined) > 3 else "")
-    problem = f"{len(undefined)} of the features ({examples}) are undefined and left empty, because {reason}."
+    problem = f"{len(undefined)} of the features ({_some(undefined)}) are left empty, because {reason}."
     return Finding("warning", "undefined-features", problem)

@@ -108,7 +108,8 @@ def from_parameter_file(path: str | Path) -> RadiomicsSettings:
     import yaml
 
     try:
-        parameters = yaml.safe_load(Path(path).read_bytes())
+        content = Path(path).read_bytes()
+        parameters = yaml.safe_load(content)
     except OSError as error:
         raise InputError(
             f"The file cannot be read: {error.strerror}.", "Check its path.", path, "missing-file"
@@ -118,7 +119,19 @@ def from_parameter_file(path: str | Path) -> RadiomicsSettings:
         where = f" at line {mark.line + 1}" if mark else ""
         fix = "Indent with spaces, not tabs, and save the file as UTF-8."
         raise InputError(f"The file is not valid YAML{where}.", fix, path, "bad-setting") from None
+    _refuse_repeats(yaml.compose(content, yaml.SafeLoader), path)
     return from_parameters(parameters, path)
+
+
+def _refuse_repeats(node: Any, file: str | Path, depth: int = 3) -> None:
+    """Loading keeps the last of two equal keys, which would ignore the first in silence."""
+    seen = set()
+    for key, value in node.value if node and node.id == "mapping" and depth else ():
+        if key.value in seen:
+            problem = f"'{key.value}' is given twice, the second time at line {key.start_mark.line + 1}."
+            raise InputError(problem, "Keep one of them.", file, "bad-setting")
+        seen.add(key.value)
+        _refuse_repeats(value, file, depth - 1)
 
 
 def from_parameters(parameters: Any, file: str | Path = "") -> RadiomicsSettings:
