@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from support.studies import feature_table
+from support.studies import feature_table, save, scan_cohort
 
 import lesionlab as ll
+from lesionlab.io.write import write_image
 
 
 @pytest.mark.parametrize("copies", [1, 3])
@@ -30,3 +31,13 @@ def test_changing_the_test_labels_changes_no_prediction(tmp_path):
     )
     assert not first["label"].equals(second["label"])
     assert first.drop(columns="label").equals(second.drop(columns="label"))
+
+
+def test_one_scan_saved_in_two_formats_is_one_group(tmp_path):
+    table = scan_cohort(tmp_path, 4)
+    image = ll.read_image(tmp_path / "0.nii.gz")
+    write_image(image.data, image.grid, tmp_path / "copy.nrrd")
+    table.loc[3, "image"] = "copy.nrrd"
+    groups = ll.extract(save(table, tmp_path / "cohort.csv"), preset="native")["group"]
+    assert groups[0] == groups[3]
+    assert groups.nunique() == 3

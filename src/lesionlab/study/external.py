@@ -121,7 +121,7 @@ def _shift_blocks(scores: pd.DataFrame) -> Iterator[Block]:
 
 def _draw_shifts(shifts: np.ndarray, figure: Figure) -> None:
     axes = figure.add_subplot(xlabel="Shift (beyond ±4 counted at the edge)", ylabel="Features")
-    axes.hist(np.clip(shifts, -4, 4), 41, (-4.1, 4.1), color=colour(0))
+    axes.hist(np.clip(shifts, -4, 4), 41, range=(-4.1, 4.1), color=colour(0))
     axes.axvline(0, color=GREY, linewidth=0.8)
 
 

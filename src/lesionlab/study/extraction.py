@@ -31,8 +31,8 @@ _FAILURES_NAMED = 5
 class Extraction:
     """`cohort` holds the cases that were kept, with their features, and `settings` leaves nothing open.
 
-    `acquisitions` has a row for each image measured: `id`, `column` (its sequence), its header's facts and,
-    if it is flat, `picture` (its size) and `signature`.
+    `acquisitions` has a row for each image measured: `id`, `column` (its sequence), `signature`, its header's
+    facts and, if it is flat, `picture` (its size).
     """
 
     cohort: Cohort

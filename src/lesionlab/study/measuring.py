@@ -40,7 +40,7 @@ class Job:
 class Measured:
     """With no `names`, the case could not be measured, and its one finding says why.
 
-    `shape` is the image's as it was read. A flat picture has a `signature`, by which its copies are found.
+    `shape` is the image's as it was read. Its copies are found by its `signature`.
     """
 
     names: tuple[str, ...]
@@ -65,7 +65,7 @@ def measure_job(job: Job) -> Measured:
     # A kept result must hold no path; the case's id says which file is meant.
     findings = tuple(dict.fromkeys(replace(finding, file="") for finding in findings))
     acquisition = image.acquisition if image else Acquisition()
-    likeness = signature(image) if image and shape[0] == 1 else ""
+    likeness = signature(image) if image else ""
     return Measured(measurement.names, measurement.values, findings, acquisition, shape, likeness)
 
 

@@ -1,4 +1,4 @@
-"""What measuring reveals about a cohort: its sites, where the table names none, and copies of one picture."""
+"""What measuring reveals about a cohort: its sites, where the table names none, and copies of one image."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ SOURCES = {
 
 def with_sites_and_copies(extraction: Extraction) -> Extraction:
     cohort, acquisitions = extraction.cohort, extraction.acquisitions
-    pictures = acquisitions[acquisitions["signature"] != ""]
-    cohort = join_alike(cohort, zip(pictures["id"], pictures["signature"], strict=True))
+    images = acquisitions[acquisitions["signature"] != ""]
+    cohort = join_alike(cohort, zip(images["id"], images["signature"], strict=True))
     for source, facts in SOURCES.items() if "site" not in cohort.table else ():
         is_known = (acquisitions[list(facts)] != "").any().all()
         if (
