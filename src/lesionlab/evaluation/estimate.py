@@ -94,10 +94,10 @@ def _seconds_a_row(dataset: Dataset, arm: Arm, options: ModelOptions) -> float:
             return epochs * (1e-4 + 4e-9 * pixels)
         return epochs * (5e-6 * max(shape) + 1.7e-8 * pixels if arm.pixel_kind == "mask" else 3.5e-7 * pixels)
     return {
-        "auto": 1.5e-4 + 5e-7 * columns,
-        "forest": 5e-5 + 1e-8 * columns,
-        "logistic": 5e-5 + 1e-8 * columns,
-        "mlp": epochs * (1e-6 + 5e-9 * columns),
+        "auto": 1.1e-4 + 3.5e-7 * columns,
+        "forest": 4e-5 + 5e-9 * columns,
+        "logistic": 1.5e-5 + 5e-9 * columns,
+        "mlp": epochs * (1.7e-6 + 5e-9 * columns),
         "naive": 0.0,
     }[arm.model]
 

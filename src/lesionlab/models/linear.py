@@ -29,7 +29,7 @@ class LogisticClassifier(Classifier):
         C: float = 1.0,
         solver: Solver = "lbfgs",
         class_weight: ClassWeight = "balanced",
-        tol: float = 1e-8,
+        tol: float = 1e-7,
     ) -> None:
         self.C = C
         self.solver = solver
@@ -54,7 +54,7 @@ def logistic_path(
     inverse_penalties: Sequence[float],
     solver: Solver,
     class_weight: ClassWeight,
-    tol: float = 1e-8,
+    tol: float = 1e-7,
 ) -> Path:
     """(coefficients, intercepts) for each C in turn. Each fit starts from the last, so let C rise."""
     solve = {"lbfgs": _ridge_path, "coordinate-descent": _lasso_path}[solver]
@@ -112,12 +112,18 @@ def _ridge_loss(
     free = flat.reshape(-1, len(design)) * scale
     logits = np.zeros(targets.shape)
     logits[-len(free) :] = free @ design
-    logits -= logits.max(axis=0)
+    loss, chances = _log_loss(logits, targets, weights)
+    loss += (penalties * free**2).sum() / 2
+    errors = ((chances - targets) * weights)[-len(free) :]
+    return loss, ((errors @ design.T + penalties * free) * scale).ravel()
+
+
+def _log_loss(logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """The weighted loss and the probabilities, for arrays [class, row]."""
+    logits = logits - logits.max(axis=0)
     odds = np.exp(logits)
     total = odds.sum(axis=0)
-    loss = weights @ (np.log(total) - (logits * targets).sum(axis=0)) + (penalties * free**2).sum() / 2
-    errors = ((odds / total - targets) * weights)[-len(free) :]
-    return loss, ((errors @ design.T + penalties * free) * scale).ravel()
+    return weights @ (np.log(total) - (logits * targets).sum(axis=0)), odds / total
 
 
 def _lasso_path(
@@ -127,11 +133,10 @@ def _lasso_path(
     solution = np.zeros((targets.shape[1], len(design)))
     for inverse_penalty in inverse_penalties:
         penalties = np.append(np.full(X.shape[1], 1 / inverse_penalty), 0)
-        _lasso(design, targets, weights, penalties, solution, tol)
+        solution = _lasso(design, np.ascontiguousarray(targets.T), weights, penalties, solution, tol)
         yield solution[:, :-1].copy(), solution[:, -1].copy()
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _lasso(
     design: np.ndarray,
     targets: np.ndarray,
@@ -139,97 +144,55 @@ def _lasso(
     penalties: np.ndarray,
     solution: np.ndarray,
     tol: float,
-) -> None:
-    """Reweighted least squares, one class at a time (Friedman, Hastie and Tibshirani, 2010), in place."""
-    n_rows, n_classes = targets.shape
-    odds, curvature, errors = np.empty((n_classes, n_rows)), np.empty(n_rows), np.empty(n_rows)
-    moved = float(n_rows)
-    for _ in range(2000):
-        for k in range(n_classes):
-            _odds(design, solution[k], odds[k])
-        # Early rounds need no precision: the next one changes their problem.
-        enough, moved = moved / 1000, 0.0
-        for k in range(int(n_classes == 2), n_classes):
-            for row in range(n_rows):
-                total = 0.0
-                for other in range(n_classes):
-                    total += odds[other, row]
-                chance = odds[k, row] / total
-                curvature[row] = weights[row] * max(chance * (1 - chance), 1e-3)
-                errors[row] = weights[row] * (targets[row, k] - chance)
-            moved = max(moved, _descend(design, curvature, errors, penalties, solution[k], enough))
-            _odds(design, solution[k], odds[k])
-        if moved < n_rows * tol**2:
-            return
-        if n_classes > 2:
-            _take_off_medians(solution)
+) -> np.ndarray:
+    """Proximal Newton steps, each on the coefficients that are in the model or pull hard enough to join."""
 
+    def measure(point: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, chances = _log_loss(point @ design, targets, weights)
+        return loss + (penalties * np.abs(point)).sum(), chances
 
-@numba.njit(nogil=True, fastmath=True)
-def _odds(design: np.ndarray, coefficients: np.ndarray, odds: np.ndarray) -> None:
-    for row in range(len(odds)):
-        odds[row] = 0
-    for column in range(len(design)):
-        if coefficients[column] != 0:
-            for row in range(len(odds)):
-                odds[row] += coefficients[column] * design[column, row]
-    for row in range(len(odds)):
-        odds[row] = math.exp(min(max(odds[row], -600.0), 600.0))
-
-
-@numba.njit(nogil=True)
-def _take_off_medians(solution: np.ndarray) -> None:
-    """Shifting a column in every class changes no probability, and its median lightens the penalty most.
-
-    Steps in one class at a time would creep towards that.
-    """
-    n_classes = len(solution)
-    for column in range(solution.shape[1]):
-        median = np.inf
-        for k in range(n_classes):
-            at_most = 0
-            for other in range(n_classes):
-                at_most += solution[other, column] <= solution[k, column]
-            if 2 * at_most >= n_classes:
-                median = min(median, solution[k, column])
-        for k in range(n_classes):
-            solution[k, column] -= median
-
-
-@numba.njit(nogil=True, fastmath=True, error_model="numpy")
-def _descend(
-    design: np.ndarray,
-    curvature: np.ndarray,
-    errors: np.ndarray,
-    penalties: np.ndarray,
-    solution: np.ndarray,
-    enough: float,
-) -> float:
-    """One weighted lasso, in place. It gives its largest step, as a weighted sum of squares.
-
-    Between sweeps of every column, only the non-zero ones are swept.
-    """
-    everything, moved = True, 0.0
-    for _ in range(500):
-        largest = 0.0
-        for column in range(len(design)):
-            old = solution[column]
-            if old == 0 and not everything:
-                continue
-            values = design[column]
-            slope, bend = 0.0, 1e-12
-            for row in range(len(values)):
-                slope += values[row] * errors[row]
-                bend += values[row] * values[row] * curvature[row]
-            pull = slope + bend * old
-            step = math.copysign(max(abs(pull) - penalties[column], 0.0), pull) / bend - old
-            if step != 0:
-                solution[column] += step
-                for row in range(len(values)):
-                    errors[row] -= step * values[row] * curvature[row]
-                largest = max(largest, bend * step * step)
-        moved = max(moved, largest)
-        if everything and largest < enough:
+    loss, chances = measure(solution)
+    moved = 1.0
+    for _ in range(100):
+        pulls = ((targets - chances) * weights) @ design.T
+        # In a wide table only the strongest join at once, which keeps the curvature matrix small.
+        bar = np.sort(np.abs(pulls) * (solution == 0), axis=None)[-min(pulls.size, 200)]
+        active = (solution != 0) | (penalties == 0) | (np.abs(pulls) >= np.maximum(penalties, bar))
+        active[0] &= len(targets) > 2
+        classes, columns = np.nonzero(active)
+        values = design[columns] * np.sqrt(weights)
+        shared = values * chances[classes]
+        curvature = (shared @ values.T) * (classes[:, None] == classes) - shared @ shared.T
+        # Early steps need no precision: the next one changes their problem.
+        enough = len(weights) * (max(tol, moved / 100) / 100) ** 2
+        step = np.zeros_like(solution)
+        step[active] = _descend(curvature, pulls[active], penalties[columns], solution[active], enough)
+        while (trial := measure(solution + step))[0] > loss * (1 + 1e-12):
+            step /= 2
+        moved = np.abs(trial[1] - chances).max()
+        solution, (loss, chances) = solution + step, trial
+        if moved < tol:
             break
-        everything = largest < enough
-    return moved
+    return solution
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _descend(
+    curvature: np.ndarray, pulls: np.ndarray, penalties: np.ndarray, start: np.ndarray, enough: float
+) -> np.ndarray:
+    """The step from `start` that minimises a quadratic plus the penalty, by coordinate descent."""
+    point = start.copy()
+    for _ in range(10_000):
+        largest = 0.0
+        for index in range(len(point)):
+            bend = curvature[index, index] + 1e-10
+            pull = pulls[index] + bend * point[index]
+            new = math.copysign(max(abs(pull) - penalties[index], 0.0), pull) / bend
+            change, point[index] = new - point[index], new
+            if change != 0:
+                for other in range(len(point)):
+                    pulls[other] -= change * curvature[index, other]
+                largest = max(largest, bend * change * change)
+        if largest < enough:
+            break
+    return point - start
