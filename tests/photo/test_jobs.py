@@ -50,6 +50,20 @@ def test_a_corrected_mask_survives_and_only_overwrite_replaces_it(tmp_path):
     assert made_by(out / "c0.png") == "auto"
 
 
+def test_a_correction_is_set_aside_when_its_photograph_is_replaced(tmp_path):
+    table, out = write_photo_cohort(tmp_path, 2), tmp_path / "out"
+    ll.segment(table, out)
+    corrected, new = lesion_mask(9, (120, 160)), lesion_mask(7, (120, 160), radius=0.15)
+    save(corrected, out / "c0.png")
+    save(paint(new), tmp_path / "photos/c0.png")
+    assert ("mask-set-aside", "c0") in kinds(ll.segment(table, out).findings)
+    assert dice(load(out / "c0.png") > 0, new) > 0.9
+    (kept,) = (out / "set-aside").iterdir()
+    assert np.array_equal(load(kept) > 0, corrected)
+    kept.replace(out / "c0.png")
+    assert ll.segment(table, out).masks["origin"][0] == "corrected"
+
+
 def test_a_mask_goes_when_its_photograph_no_longer_shows_a_lesion(tmp_path):
     table = write_photo_cohort(tmp_path, 2)
     ll.segment(table, tmp_path / "out")

@@ -14,7 +14,7 @@ from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.images import Image, Mask
 from lesionlab.curves.contour import trace
 from lesionlab.features.outline import outline_findings
-from lesionlab.io.fingerprint import content_digest, fingerprint
+from lesionlab.io.fingerprint import MISSING, content_digest, fingerprint
 from lesionlab.io.images import read_image
 from lesionlab.io.masks import read_mask
 from lesionlab.io.write import atomic, safe_name
@@ -23,9 +23,11 @@ from lesionlab.report.stages import draw_stages
 from lesionlab.segmentation.mask_files import encode_mask, made_by
 from lesionlab.segmentation.segmenter import load_segmenter, segmenter_name
 from lesionlab.study.cache import Cache, Codec, Record, code_digest, digest
+from lesionlab.study.output import read_json, write_json
 
 Origin = Literal["drawn", "corrected", "automatic", "failed"]
 ORIGINS: tuple[Origin, ...] = ("drawn", "corrected", "automatic", "failed")
+_RECORD, _SET_ASIDE = ".photographs.json", "set-aside"
 _DOUBTFUL = 0.4
 _SEGMENTING_CODE = ("core", "curves", "io", "segmentation", "report", "study")
 
@@ -63,6 +65,7 @@ class MadeMask:
 
 def write_masks(wanted: Sequence[MaskJob], cache: Cache, jobs: int | None) -> list[MadeMask]:
     """Only files that are our own untouched work are replaced or removed, unless a job says `overwrite`."""
+    set_aside = _set_aside_stale(wanted)
     wanted = [replace(job, is_corrected=not job.overwrite and _is_someones_work(job.path)) for job in wanted]
     results = cache.run(
         _make_mask, wanted, key=_key, codec=Codec(_encode, _decode), jobs=jobs, label="Segmenting"
@@ -71,8 +74,30 @@ def write_masks(wanted: Sequence[MaskJob], cache: Cache, jobs: int | None) -> li
     for job, result in zip(wanted, results, strict=True):
         if not job.is_corrected:
             _put(job, result.png)
-        made.append(replace(result, png=b""))
+        made.append(replace(result, png=b"", findings=(*set_aside.get(job.name, ()), *result.findings)))
     return made
+
+
+def _set_aside_stale(wanted: Sequence[MaskJob]) -> dict[str, tuple[Finding]]:
+    """Move a person's mask out of the way if the photograph under its id is no longer the one it was for."""
+    folder = wanted[0].folder
+    record = read_json(folder / _RECORD) if (folder / _RECORD).exists() else {"format": 1, "photographs": {}}
+    if record.get("format") != 1:
+        raise InputError("A newer lesionlab wrote these masks.", "Upgrade lesionlab.", folder)
+    known, findings = record["photographs"], {}
+    for job in wanted:
+        photograph = fingerprint(job.case.images[job.sequence])
+        if photograph == MISSING:
+            continue
+        if known.get(job.path.name, photograph) != photograph and _is_someones_work(job.path):
+            (folder / _SET_ASIDE).mkdir(exist_ok=True)
+            job.path.replace(folder / _SET_ASIDE / f"{job.path.stem}-{content_digest(job.path)[:8]}.png")
+            problem = "The photograph has changed since you corrected its mask, so that mask was not used."
+            fix = f"It is in the masks' {_SET_ASIDE} folder. If it is still right, put it back, renamed."
+            findings[job.name] = (Finding("warning", "mask-set-aside", problem, fix, job.case.id),)
+        known[job.path.name] = photograph
+    write_json(record, folder / _RECORD)
+    return findings
 
 
 def _is_someones_work(path: Path) -> bool:
