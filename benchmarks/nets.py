@@ -15,6 +15,7 @@ from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from common import DATA, print_table, race
 from PIL import Image
@@ -82,10 +83,11 @@ def cnn_row() -> list[Any]:
 def largest(filters: tuple[int, ...]) -> list[Any]:
     X, y = masks(110)  # three batches, and 14 masks to stop on
     net = CNNClassifier(filters, (128, 128, 128), epochs=2, masks=True, device="cpu")
+    before = psutil.Process().memory_info().rss
     with measure_cost() as cost:
         net.fit(X, y).predict_proba(X[:32])
     weights = sum(array.size for array in net.weights_.values())
-    return [f"CNN {filters}, dense (128, 128, 128)", weights / 1e6, cost.memory_mb / 1000]
+    return [f"CNN {filters}, dense (128, 128, 128)", weights / 1e6, before / 1e9 + cost.memory_mb / 1000]
 
 
 def main() -> None:
@@ -94,7 +96,7 @@ def main() -> None:
     print_table(["Net", "Ours (ms a batch)", "Plain loop (ms a batch)", "Ratio"], rows)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         rows = list(fresh.map(largest, [(64, 64), (64, 64, 64, 64)]))
-    print_table(["Net on full-size masks, batches of 32", "Million weights", "Peak memory (GB)"], rows)
+    print_table(["Net on full-size masks, batches of 32", "Million weights", "Whole process (GB)"], rows)
 
 
 if __name__ == "__main__":

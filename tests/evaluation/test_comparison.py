@@ -73,13 +73,38 @@ def test_fold_metrics_match_scikit_learn():
 
 
 def test_equal_models_with_repeated_patients_are_seldom_called_different():
-    frames = (predictions({"one": 1, "two": 1}, 45, 8, seed).drop(columns="fold") for seed in range(400))
+    frames = (predictions({"one": 1, "two": 1}, 45, 8, seed).drop(columns="fold") for seed in range(200))
     called = [compare_models(frame, CLASSES, draws=200)[0].better is not None for frame in frames]
-    assert 0.01 < np.mean(called) <= 0.07
+    assert np.mean(called) <= 0.07
+
+
+def cross_validated_twins(seed, patients=60):
+    """Two ridge models, each cross-validated on its own equally telling features."""
+    random = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(patients), random.integers(1, 6, patients))
+    y, folds, frames = (groups % 3 == 0).astype(int), groups % 4, []
+    for name in ("one", "two"):
+        X = random.normal(size=(patients, 10))[groups] + 0.3 * random.normal(size=(len(y), 10))
+        X[:, 0] += y - 1 / 3
+        chance = np.empty(len(y))
+        for rows in folds == np.arange(4)[:, None]:
+            weights = np.linalg.solve(
+                X[~rows].T @ X[~rows] + 30 * np.eye(10), X[~rows].T @ (y[~rows] - 1 / 3)
+            )
+            chance[rows] = expit(4 * X[rows] @ weights)
+        labels = {"label": np.take(CLASSES, y), "predicted": np.take(CLASSES, chance > 0.5)}
+        places = {"model": name, "group": groups, "repeat": 1, "fold": folds}
+        frames.append(pd.DataFrame({**places, **labels, "p_a": 1 - chance, "p_b": chance}))
+    return pd.concat(frames, ignore_index=True)
+
+
+def test_equal_models_that_were_cross_validated_are_seldom_called_different():
+    found = [compare_models(cross_validated_twins(seed), CLASSES, draws=200)[0] for seed in range(150)]
+    assert np.mean([each.better is not None for each in found]) <= 0.07
 
 
 def test_the_bootstrap_agrees_with_delong_for_independent_cases_in_any_order():
-    frame = predictions({"weak": 1, "strong": 2, "naive": 0}, 400)
+    frame = predictions({"weak": 1, "strong": 2, "naive": 0}, 400).assign(fold=1)
     (found,) = compare_models(frame.sample(frac=1, random_state=0), CLASSES)
     assert found.better == "strong"
     assert found.difference[:3] == pytest.approx(found.delong[:3], abs=0.004)

@@ -36,6 +36,7 @@ class Comparison:
     by_group: dict[str, Difference]
     by_fold: dict[str, tuple[float, float, float]]
     delong: Difference | None
+    cross_validated: bool
     p_adjusted: float = np.nan
     delong_p_adjusted: float = np.nan
 
@@ -80,14 +81,16 @@ def compare_models(
     n_groups = int(frame["group"].max()) + 1
     drawn = {name: _point_and_draws(each, n_groups, seed, draws) for name, each in models.items()}
     folds = fold_metrics(frame, classes)
+    cross_validated = folds["fold"].nunique() > 1
     pairs = [
         Comparison(
             first,
             second,
             "auc" if np.isfinite(drawn[first][0, 0] - drawn[second][0, 0]) else "balanced_accuracy",
-            _by_group(drawn[first] - drawn[second], models[first], models[second]),
+            _by_group(drawn[first] - drawn[second], cross_validated, models[first], models[second]),
             dict(_by_fold(folds, first, second, seed)),
             _delong(models[first], models[second]),
+            cross_validated,
         )
         for first, second in combinations(models, 2)
     ]
@@ -128,10 +131,10 @@ def _point_and_draws(predictions: Predictions, n_groups: int, seed: int, draws: 
     return np.concatenate([point, *(_measure(predictions, weights) for weights in batches)])
 
 
-def _by_group(differences: np.ndarray, *models: Predictions) -> dict[str, Difference]:
+def _by_group(differences: np.ndarray, cross_validated: bool, *models: Predictions) -> dict[str, Difference]:
     n_groups = min(effective_groups(each.truth, each.groups) for each in models)
     return {
-        name: bootstrap_difference(float(column[0]), column[1:], n_groups)
+        name: bootstrap_difference(float(column[0]), column[1:], n_groups, cross_validated=cross_validated)
         for name, column in zip(COMPARED, differences.T, strict=True)
     }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 import sys
 import threading
 import time
@@ -22,9 +24,10 @@ class Cost:
 
 @contextmanager
 def measure_cost() -> Iterator[Cost]:
-    """Time the block, and find the most memory that the process holds during it, with any on the GPU."""
+    """Time the block, and find how far it raises the process's memory at its peak, with any on the GPU."""
+    _return_free_memory()
     process, done = psutil.Process(), threading.Event()
-    peak = process.memory_info().rss
+    peak = before = process.memory_info().rss
 
     def watch() -> None:
         nonlocal peak
@@ -41,7 +44,13 @@ def measure_cost() -> Iterator[Cost]:
         done.set()
         watcher.join()
     cost.seconds = time.perf_counter() - start
-    cost.memory_mb = (max(peak, process.memory_info().rss) + _take_gpu_peak()) / 1e6
+    cost.memory_mb = (max(peak, process.memory_info().rss) - before + _take_gpu_peak()) / 1e6
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what an earlier fit freed, and a later fit that reused it would seem to need none."""
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _take_gpu_peak() -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,8 +81,9 @@ def fit_fold(
             splits = [_inner_split(train, labels, rows, arm, options) for rows in fold.inner]
             task = Task(training, splits, options, n_classes, positive, seed)
             found = family.search(task, chosen)
-            with measure_cost() as last:
-                model = Model(source, *family.fit(found.chosen, training, options, seed), n_classes)
+            searched = time.perf_counter()
+            model = Model(source, *family.fit(found.chosen, training, options, seed), n_classes)
+            refit_seconds = time.perf_counter() - searched
         inner = found.probabilities
         if options.calibrates(arm.model):
             # With no doubt added, a logistic model's calibration folds into its formula.
@@ -100,10 +102,10 @@ def fit_fold(
         predicted=decide(probabilities, threshold, positive),
         selected=_selected(model),
         fit_seconds=cost.seconds,
-        peak_memory_mb=max(cost.memory_mb, last.memory_mb),
+        peak_memory_mb=cost.memory_mb,
         input_size=0 if arm.model == "naive" else math.prod(training.values.shape[1:]),
         findings=(*found.findings, *divergence(model, arm)),
-        refit_seconds=last.seconds,
+        refit_seconds=refit_seconds,
         trials=found.trials,
     )
 

@@ -55,7 +55,7 @@ def comparison_section(
         subject = f"for '{positive}'" if len(classes) == 2 else "averaged over the classes"
         draw = partial(_draw_folds, predictions, folds, shown, classes, positive)
         caption = f"Each fold's ROC curve {subject}, and their mean in bold."
-        blocks.append(Chart("roc_by_fold", caption, draw, panel_size(len(shown))))
+        blocks.append(Chart("roc_by_fold", caption, draw, panel_size(len(shown), 4)))
     if spent and comparisons:
         caption = "AUC, with its 95% interval, against what each model costs. Up and to the left is better."
         blocks.append(Chart("auc_against_cost", caption, partial(_draw_cost, scores, spent)))
@@ -69,12 +69,11 @@ def _sentence(each: Comparison) -> str:
         return f"There are too few patients to compare '{ahead}' with '{behind}'."
     low, high = (low, high) if value >= 0 else (-high, -low)
     measure = "AUC" if each.metric == "auc" else "balanced accuracy"
-    figures = f"{abs(value):.3f} (95% CI {_bounds(low, high)}; p {_p(each.p_adjusted, '= ')})"
+    p = "p" if each.p_adjusted == each.difference.p else "corrected for several comparisons, p"
+    figures = f"{abs(value):.3f} (95% CI {_bounds(low, high)}; {p} {_p(each.p_adjusted, '= ')})"
     if each.better:
         return f"'{ahead}' is better than '{behind}': its {measure} is higher by {figures}."
-    return (
-        f"These data do not show a difference between '{ahead}' and '{behind}': in {measure} it is {figures}."
-    )
+    return f"These data do not show that '{ahead}' beats '{behind}'. Its lead in {measure} is {figures}."
 
 
 def _bounds(low: float, high: float) -> str:
@@ -105,6 +104,10 @@ def _verdict_table(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         for each in comparisons
     ]
     caption = "The verdict, from a paired bootstrap that draws whole patients."
+    if any(each.cross_validated for each in comparisons):
+        caption += (
+            " Its variance is doubled, because in cross-validation each patient also trains the other folds."
+        )
     if len(rows) > 1:
         caption += f" The p-values, but not the intervals, are corrected for {len(rows)} comparisons (Holm)."
     if not any(each.delong for each in comparisons):
@@ -127,15 +130,13 @@ def _fold_table(folds: pd.DataFrame, spent: Mapping[str, Spent]) -> Table:
             row |= {
                 "Training (s)": _spread(cost.refit_seconds, 2),
                 "With search (s)": _spread(cost.fit_seconds, 2),
-                "Memory (GB)": f"{cost.peak_memory_mb / 1000:.2f}",
+                "Memory (MB)": round(cost.peak_memory_mb),
                 "Numbers read": cost.input_size,
             }
         rows.append(row)
     caption = "Mean ± standard deviation over the folds."
     if spent:
-        caption += (
-            " Times are for one fold on one core. Memory is the peak of the whole process, with any GPU's."
-        )
+        caption += " Times are for one fold on one core. Memory is the most that a fit added, with any GPU's."
     return Table("metrics_by_fold", caption, pd.DataFrame(rows))
 
 
@@ -169,7 +170,7 @@ def _draw_folds(
 ) -> None:
     grid = np.linspace(0, 1, 201)
     columns = [classes.index(positive)] if len(classes) == 2 else range(len(classes))
-    for number, (axes, name) in enumerate(zip(panels(figure, len(names)), names, strict=True)):
+    for number, (axes, name) in enumerate(zip(panels(figure, len(names), 4), names, strict=True)):
         roc_axes(axes, f"{name}: AUC {_spread(folds['auc'][folds['model'] == name], 3)}")
         parts = predictions[predictions["model"] == name].groupby(["repeat", "fold"])
         curves = [_curve(Predictions.from_frame(rows, classes), columns, grid) for _, rows in parts]
@@ -193,7 +194,7 @@ def _draw_cost(scores: Mapping[str, Scores], spent: Mapping[str, Spent], figure:
     names = [name for name in spent if name != BASELINE]
     costs = {
         "Seconds a fold, with search": [float(np.mean(spent[name].fit_seconds)) for name in names],
-        "Peak memory (GB)": [spent[name].peak_memory_mb / 1000 for name in names],
+        "Peak memory (MB)": [max(spent[name].peak_memory_mb, 1.0) for name in names],
         "Numbers read for a case": [float(spent[name].input_size) for name in names],
     }
     all_axes = figure.subplots(1, len(costs), sharey=True)

@@ -16,15 +16,21 @@ def effective_groups(truth: np.ndarray, groups: np.ndarray) -> float:
     return float(min(size.sum() ** 2 / (size @ size) for size in sizes))
 
 
-def bootstrap_difference(value: float, draws: np.ndarray, n_groups: float) -> Difference:
+def bootstrap_difference(
+    value: float, draws: np.ndarray, n_groups: float, *, cross_validated: bool = False
+) -> Difference:
     """A t-test whose standard error is that of paired bootstrap `draws` of the difference.
 
     Plain percentiles find too many differences when groups are few, and cannot give a small p-value.
+
+    The draws take the predictions as fixed. In cross-validation each group also shapes the others'
+    predictions, which can double the variance where the signal is weak; so there it is doubled. Nadeau and
+    Bengio's correction is a little more than that.
     """
     defined = draws[np.isfinite(draws)]
     if n_groups < 2 or len(defined) < 2 or not np.isfinite(value):
         return Difference(value, np.nan, np.nan, np.nan, np.nan)
-    error = defined.std(ddof=1) * np.sqrt(n_groups / (n_groups - 1))
+    error = defined.std(ddof=1) * np.sqrt((1 + cross_validated) * n_groups / (n_groups - 1))
     return from_standard_error(value, float(error), n_groups - 1)
 
 
