@@ -135,6 +135,7 @@ def test_a_table_as_people_save_it_gives_the_same_result(reads, tmp_path):
         (lambda t: t.assign(confidence=t["confidence"].astype(str).mask(t.index == 1, "x")), "not a number"),
         (lambda t: t.assign(p_benign=0.5 + (t.index == 3) / 10), "'003' has conflicting values in the p_"),
         (lambda t: t.assign(score=np.where(t.index == 3, np.inf, 1)), "row 4: the number is infinite"),
+        (lambda t: t.assign(condition=t["condition"].mask(t.index == 1, "unadied")), "'unadied' has only 1"),
         (lambda t: t.drop(columns="answer"), "no answer and no score"),
         (lambda t: t.assign(answer=t["answer"].mask(t["condition"] == "aided")), "Condition 'aided' has no"),
         (lambda t: t.drop(columns="condition"), "no column 'condition'"),
@@ -241,3 +242,66 @@ def test_names_stay_text_and_other_work_is_kept(reads, tmp_path):
     assert (tmp_path / "figures/reader-roc-2.svg").exists()
     analyse_reads(reads.drop(columns="confidence"), tmp_path)
     assert not (tmp_path / "figures/reader-roc-2.svg").exists()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("standard", "AI"),
+        ("standard", "standard + AI"),
+        ("non-assisted", "AI-assisted"),
+        ("session 2", "session 10"),
+        ("radiologist", "radiologist+CAD"),
+        ("AI off", "AI on"),
+        ("FALSE", "TRUE"),
+    ],
+)
+def test_a_gain_is_not_turned_into_a_loss_by_the_conditions_names(reads, names):
+    renamed = reads.replace({"condition": dict(zip(("unaided", "aided"), names, strict=True))})
+    assert analyse_reads(renamed[::-1]).results["conditions"] == names
+
+
+def rated(reads):
+    """With the score that each answer and confidence stand for."""
+    score = np.where(reads["answer"] == "malignant", 5 + reads["confidence"], 6 - reads["confidence"])
+    return reads.drop(columns=["confidence", "model_answer"]).assign(score=score)
+
+
+@pytest.mark.parametrize("codes", ["12", "21", "AB", "BA"])
+def test_scores_say_which_of_two_meaningless_classes_is_positive(reads, codes):
+    coded = (
+        rated(reads).drop(columns="answer").replace({"truth": {"benign": codes[0], "malignant": codes[1]}})
+    )
+    result = analyse_reads(coded)
+    assert result.results["positive"] == codes[1]
+    assert result.readers["auc"].tolist() == pytest.approx(analyse_reads(reads).readers["auc"].tolist())
+
+
+def test_answers_say_which_way_the_scores_run(reads):
+    falling = analyse_reads(rated(reads).assign(score=lambda table: 11 - table["score"]))
+    pd.testing.assert_frame_equal(falling.readers, analyse_reads(reads).readers)
+    assert "falling-score" in kinds(falling) and not kinds(analyse_reads(rated(reads)))
+    assert "score-unlike-answers" in kinds(analyse_reads(reads.rename(columns={"confidence": "score"})))
+
+
+def test_dashes_are_gaps_and_a_forms_wording_is_dropped(reads):
+    typed = reads.assign(
+        answer=reads["answer"].mask(reads.index == 3, "-"),
+        model_answer=reads["model_answer"].where(reads["condition"] == "aided", "None"),
+        confidence=reads["confidence"].astype(str) + " - so sure",
+    )
+    result, expected = analyse_reads(typed), analyse_reads(reads.drop(index=3))
+    pd.testing.assert_frame_equal(result.readers, expected.readers)
+    assert result.results["influence"] == expected.results["influence"]
+    signs = analyse_reads(reads.replace({"benign": "-", "malignant": "+"}), positive="+")
+    pd.testing.assert_frame_equal(signs.readers, analyse_reads(reads).readers)
+
+
+def test_the_report_draws_all_of_thirty_readers_and_states_a_sample_size(reads, tmp_path):
+    many = pd.concat(reads.assign(reader=reads["reader"] + str(copy)) for copy in range(10))
+    result = analyse_reads(many, tmp_path, effect=0.1)
+    page = result.report.read_text(encoding="utf-8")
+    assert "Readers 1 to 15 of 30" in page and "Readers 16 to 30 of 30" in page
+    plans = pd.DataFrame(result.results["sample_size"]["plans"]).set_index(["metric", "basis", "readers"])
+    cases = plans["cases"].to_dict()["auc", "chosen", 30]
+    assert f"0.1 in AUC with 80% power, a full study needs 30 readers and {cases:,.0f} cases." in page

@@ -289,3 +289,13 @@ def test_a_fixed_display_only_scrolls(scans, tmp_path, open_page):
         page.keyboard.press("Escape")
         save_with_keys(page, "Save", "1a")
         expect(page.locator("#model")).to_contain_text("plausible: Pleomorphic adenoma")
+
+
+def test_the_models_whole_card_leaves_the_confidence_in_sight_on_a_small_laptop(scans, tmp_path, open_page):
+    study = make_study(scans, tmp_path / "study", show_probabilities=True, show_sets=True).folder
+    with served(study) as (_, address):
+        page = open_page(links_of(study, address)[1], {"viewport": {"width": 1280, "height": 640}})
+        page.get_by_role("button", name="Begin").click()
+        save_with_keys(page, "Save", "1s")
+        expect(page.locator("#model")).to_contain_text(re.compile("cannot rule out|only one diagnosis"))
+        expect(page.locator("#levels")).to_be_in_viewport(ratio=0.99)

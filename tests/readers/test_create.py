@@ -5,9 +5,10 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
-from itertools import permutations, product
+from itertools import cycle, permutations, product
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.reader_studies import held_out, make_study, write_scans
 
@@ -18,8 +19,11 @@ from lesionlab.readers.design import allocate, reading_order, shuffle_by_class
 from lesionlab.readers.display import prepare_view
 from lesionlab.readers.roster import read_roster
 from lesionlab.readers.settings import DisplaySettings
-from lesionlab.readers.store import Store
+from lesionlab.readers.store import Answer, Store
+from lesionlab.study.reader_analysis import analyse_reads, export_reads
+from lesionlab.study.reader_create import create_reader_study
 from lesionlab.study.reader_serve import reader_links
+from lesionlab.study.run import run
 
 
 def shown(image, mask=None, **display):
@@ -186,3 +190,38 @@ def test_a_gap_or_a_stray_value_does_not_flatten_the_picture():
     view, pixels = shown(Image(values, Grid.regular(values.shape)))
     assert pixels[0, 1:] == pytest.approx(values[0, 1:], abs=1e-6)
     assert view.window == pytest.approx((5e-4, 1e-3), rel=0.05)
+
+
+def test_a_table_edited_since_the_run_is_refused(scans, tmp_path):
+    table = scans.cohort.table
+    shifted = replace(scans.cohort, table=table.assign(label=np.roll(table["label"], 1)))
+    with pytest.raises(InputError, match="'secret000' was 'adenoma', and is now 'warthin'"):
+        make_study(replace(scans, cohort=shifted), tmp_path / "study")
+
+
+def test_a_run_from_features_takes_its_images_from_a_cohort_table(scans, tmp_path):
+    features = scans.cohort.table[["id", "label"]].assign(size=np.random.default_rng(0).normal(size=12))
+    features.to_csv(tmp_path / "features.csv", index=False)
+    run(tmp_path / "features.csv", out=tmp_path / "run", models="logistic", folds=2, repeats=2, jobs=1)
+    with pytest.raises(InputError, match="--cohort"):
+        create_reader_study(tmp_path / "run", tmp_path / "study")
+    made = create_reader_study(tmp_path / "run", tmp_path / "study", cohort=scans.cohort.path, show_sets=True)
+    predictions = pd.read_csv(tmp_path / "run" / "predictions.csv", index_col="id")
+    first = predictions.query("repeat == 1 and model == 'logistic'")
+    assert {case.id: (case.model_answer, "|".join(case.prediction_set)) for case in made.manifest.cases} == {
+        name: (row["predicted"], row["prediction_set"]) for name, row in first.iterrows()
+    }
+    assert [finding.kind for finding in made.findings] == ["full-sets"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_no_comment_spoils_an_export(scans, tmp_path, suffix):
+    folder = make_study(scans, tmp_path / "study").folder
+    comments = cycle(["=1+1", 'a,"b\n\nc;d', "\x00\x0b\x1a", "x\ry", "\t@é😀", "\ufffe\u2028"])
+    with Store.open(folder) as store, store.transaction():
+        for reader in store.readers():
+            while turn := store.turn(reader):
+                answer = Answer(scans.classes[(turn.case + reader.id) % 3], 3, next(comments), 1)
+                store.save(reader, turn.number, turn.stage, answer)
+    export_reads(folder, tmp_path / f"reads.{suffix}")
+    assert analyse_reads(tmp_path / f"reads.{suffix}").readers.equals(analyse_reads(folder).readers)

@@ -48,6 +48,10 @@ def create(
     model: Annotated[
         str | None, _option("By default, the run's first.", panel=_DESIGN, metavar="NAME")
     ] = None,
+    cohort: Annotated[
+        Path | None,
+        _option("The table of images, if the run was made from features.", panel=_DESIGN, metavar="TABLE"),
+    ] = None,
     cases: Annotated[int | None, _option("By default, up to 30.", panel=_DESIGN, metavar="N")] = None,
     teaching_cases: Annotated[
         int | None, _option("Other cases, for trainees. By default, up to 10.", panel=_DESIGN, metavar="N")
@@ -85,6 +89,7 @@ def create(
     made = create_reader_study(
         run,
         out or Path(f"{run.resolve()}-readers"),
+        cohort=cohort,
         readers=readers,
         trainees=trainees,
         model=model,

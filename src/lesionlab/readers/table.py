@@ -16,13 +16,18 @@ from lesionlab.io.cohort import choose_positive
 from lesionlab.io.tables import heading_key, label_key, read_table
 from lesionlab.readers.reads import AnalysisOptions, Reads
 from lesionlab.readers.table_rows import ANSWERS, HEADINGS, clean_rows, is_teaching
+from lesionlab.stats.metrics import auc
 
 MOST_CLASSES = 30
 MOST_READER_CONDITIONS = 2_000
 MOST_CELLS = 20_000_000
 _BASELINE = re.compile(
-    r"un(aided|assisted)|without|^w/o|^no(?![a-z])|^no(ai|cad)|^none|alone|before|^pre|^first|baseline|control"
+    r"(un|non|not)[\W_]?(aided|assisted)|without|w/o|(?<![a-z])(no|wo|off)(?![a-z])|no(ai|cad)|^none|^false"
+    r"|alone|solo|before|^pre|^first|initial|baseline|control|standard|conventional"
 )
+_AIDED = re.compile(r"aided|assist|with|model|after|^post|final|(?<![a-z])(ai|cad)(?![a-z])")
+# An AUC this close to a half says nothing of which way a score runs.
+_NEAR_CHANCE = 0.1
 
 
 def read_reads(source: str | Path | pd.DataFrame, options: AnalysisOptions) -> Reads:
@@ -40,7 +45,8 @@ def _lay_out(table: pd.DataFrame, options: AnalysisOptions) -> Reads:
     conditions = _conditions(rows["condition"], options.conditions)
     rows = rows[rows["condition"].isin(conditions)]
     classes = _classes(rows["truth"])
-    positive = _positive(rows, classes, options)
+    positive = _positive(rows, classes, options, findings)
+    rows = _with_rising_scores(rows, classes, positive, findings)
     rows = _with_threshold(rows, classes, positive, options.threshold)
     probabilities, readers_own = _probabilities(rows, classes, findings)
     scores, score_source = _scores(rows, classes, positive, probabilities if readers_own else None, findings)
@@ -96,13 +102,30 @@ def _match(name: str, choices: Sequence[str], what: str) -> str:
 
 
 def _conditions(column: pd.Series, chosen: Sequence[str]) -> tuple[str, ...]:
-    """Baseline first: one with a name such as `unaided`, else the lowest number, else the table's first."""
+    """Baseline first: by names such as `unaided` and `AI`, else by number, else as in the table."""
     names = column.unique().tolist()
     if chosen:
         return tuple(dict.fromkeys(_match(name, names, "condition") for name in chosen))
-    if all(name.isdecimal() for name in names):
-        return tuple(sorted(names, key=int))
-    return tuple(sorted(names, key=lambda name: not _BASELINE.search(name.casefold())))
+    _refuse_stray_condition(column)
+    if len({re.sub(r"\d+", "#", name) for name in names}) == 1:
+        return tuple(sorted(names, key=lambda name: list(map(int, re.findall(r"\d+", name)))))
+    return tuple(sorted(names, key=_aidedness))
+
+
+def _refuse_stray_condition(column: pd.Series) -> None:
+    """One mistyped cell would add a condition that nobody has finished, and so stop every test."""
+    counts = column.value_counts()
+    if len(counts) > 2 and counts.iloc[-1] < 0.1 * counts.iloc[0]:
+        raise InputError(
+            f"Condition '{counts.index[-1]}' has only {counts.iloc[-1]:,} of the {len(column):,} reads.",
+            "If it is mistyped, correct it. Otherwise name the conditions to compare with --conditions.",
+            kind="stray-condition",
+        )
+
+
+def _aidedness(condition: str) -> tuple[bool, bool]:
+    name = condition.casefold()
+    return not _BASELINE.search(name), bool(_AIDED.search(name))
 
 
 def _classes(truth: pd.Series) -> tuple[str, ...]:
@@ -116,13 +139,48 @@ def _classes(truth: pd.Series) -> tuple[str, ...]:
     return classes
 
 
-def _positive(rows: pd.DataFrame, classes: tuple[str, ...], options: AnalysisOptions) -> int | None:
+def _positive(
+    rows: pd.DataFrame, classes: tuple[str, ...], options: AnalysisOptions, findings: list[Finding]
+) -> int | None:
     if options.positive is not None:
         return classes.index(_match(options.positive, classes, "class"))
     if len(classes) > 2:
         return None
     named = next(iter(rows["positive_class"].dropna()), None)
-    return classes.index(choose_positive(rows.drop_duplicates("case")["truth"], named))
+    positive = classes.index(choose_positive(rows.drop_duplicates("case")["truth"], named))
+    # Between names that say nothing, such as 1 and 2, the choice goes by which is rarer. Scores know better.
+    says_nothing = len({choose_positive([*classes, commoner], named) for commoner in classes}) == 2
+    if says_nothing and _score_auc(rows, "truth", classes[positive]) < 0.5 - _NEAR_CHANCE:
+        positive = 1 - positive
+        problem = f"The positive class is '{classes[positive]}', since its cases have the higher scores."
+        findings.append(Finding("note", "positive-from-scores", problem, "Name another with --positive."))
+    return positive
+
+
+def _score_auc(rows: pd.DataFrame, column: str, name: str) -> float:
+    """How well a high score picks out the rows where `column` is `name`. NaN with nothing to compare."""
+    rated = rows[[column, "score"]].dropna()
+    is_named = (rated[column] == name).to_numpy(dtype=bool)
+    return float(auc(is_named, rated["score"].to_numpy())) if 0 < is_named.sum() < len(rated) else np.nan
+
+
+def _with_rising_scores(
+    rows: pd.DataFrame, classes: tuple[str, ...], positive: int | None, findings: list[Finding]
+) -> pd.DataFrame:
+    """The readers' own answers show which way their scores run, with no look at the truth."""
+    if positive is None:
+        return rows
+    name = classes[positive]
+    accord = _score_auc(rows, "answer", name)
+    if accord < _NEAR_CHANCE:
+        problem = f"Readers gave low scores when they answered '{name}', so a low score stands for it."
+        findings.append(Finding("note", "falling-score", problem))
+        return rows.assign(score=-rows["score"])
+    if accord < 0.5 + 2 * _NEAR_CHANCE:
+        problem = f"Scores are not clearly higher where readers answered '{name}', so AUCs may mean nothing."
+        fix = "If the score is how sure the reader was of their answer, head it 'confidence'."
+        findings.append(Finding("warning", "score-unlike-answers", problem, fix))
+    return rows
 
 
 def _with_threshold(

@@ -26,7 +26,18 @@ HEADINGS = {
 _CONFIDENCE_WORDS = {
     **{"very low": 1, "low": 2, "medium": 3, "moderate": 3, "high": 4, "very high": 5},
     **{"guessing": 1, "unsure": 2, "fairly sure": 3, "sure": 4, "certain": 5},
+    **{
+        "very unsure": 1,
+        "neutral": 3,
+        "very sure": 5,
+        "not confident": 2,
+        "confident": 4,
+        "very confident": 5,
+    },
 }
+# What people type for "nothing here". Any of them that is some case's truth stays a class.
+_DASHES = frozenset({"-", "--", "–", "—", "."})
+_NOT_SHOWN = _DASHES | {"none", "not shown", "hidden"}
 
 
 def clean_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
@@ -57,12 +68,15 @@ def _columns(table: pd.DataFrame) -> pd.DataFrame:
     spelled = tidy_labels(pd.concat([column(name) for name in labels], ignore_index=True))
     for name, values in zip(labels, np.split(spelled.to_numpy(), len(labels)), strict=True):
         rows[name] = pd.Series(values, index=table.index, dtype=object)
-    for name in ("score", "seconds"):
-        rows[name] = to_numbers(column(name))
+    for name in ANSWERS:
+        gaps = _NOT_SHOWN if name == "model_answer" else _DASHES
+        typed = {label for label in rows[name].dropna().unique() if label.casefold() in gaps}
+        rows[name] = rows[name].mask(rows[name].isin(typed - set(rows["truth"])))
+    rows["score"], rows["seconds"] = _scale_points(column("score")), to_numbers(column("seconds"))
     for name in ("confidence", "first_confidence"):
         words = column(name).dropna().astype(str).str.strip().str.lower()
         in_words = len(words) and words.isin(_CONFIDENCE_WORDS).all()
-        rows[name] = words.map(_CONFIDENCE_WORDS).astype(float) if in_words else to_numbers(column(name))
+        rows[name] = words.map(_CONFIDENCE_WORDS).astype(float) if in_words else _scale_points(column(name))
     known = {heading_key(label) for label in spelled.dropna().unique()}
     for heading in table.columns:
         if str(heading).lower().startswith("p_") and heading_key(heading[2:]) in known:
@@ -72,6 +86,12 @@ def _columns(table: pd.DataFrame) -> pd.DataFrame:
             problem = f"Column '{name}', row {infinite.argmax() + 1}: the number is infinite."
             raise InputError(problem, "Write a number there, or leave the cell empty.", kind="bad-number")
     return rows
+
+
+def _scale_points(column: pd.Series) -> pd.Series:
+    """Numbers, also with their wording, as survey forms save them: `4 - probably malignant`."""
+    points = column.astype(str).str.extract(r"^(\d+)\s*[-–=:.(]\s*[^\W\d]{2}", expand=False)
+    return to_numbers(column.mask(points.notna(), points) if points.notna().any() else column)
 
 
 def _without_teaching(rows: pd.DataFrame, findings: list[Finding]) -> pd.DataFrame:

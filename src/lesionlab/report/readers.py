@@ -11,13 +11,14 @@ from lesionlab.report import readers_charts as charts
 from lesionlab.report import readers_tables as tables
 from lesionlab.report.page import Block, Notice, Page, Section, Table, Text, Tiles
 from lesionlab.report.readers_tables import METRIC_NAMES, figure, in_sentence, interval, p_value, signed
+from lesionlab.stats.power import MOST_CASES
 
 _FEW_CASES = 30
 _MOST_NOTICES = 12
 _SCORE_SOURCES = {
     "confidence": "A reader’s score for a class is their confidence where they chose that class, and its "
     "negative where they chose another, so a sure “no” is the lowest score.",
-    "score": "The ratings are the table’s scores, with a higher one standing for the positive class.",
+    "score": "The ratings are the table’s scores.",
     "probabilities": "The ratings are the readers’ own probabilities.",
 }
 
@@ -33,10 +34,7 @@ def reader_page(analysis: Analysis, title: str) -> Page:
         facts.append(f"Positive class: {reads.classes[reads.positive]}")
     sections = [
         Section("Readers", list(_readers(analysis))),
-        Section(
-            "ROC curves",
-            [*filter(None, [charts.points_on_model_curves(analysis)]), *charts.reader_curves(analysis)],
-        ),
+        Section("ROC curves", list(_roc_curves(analysis))),
         Section("Following the model", list(_influence(analysis))),
         Section("Agreement", list(_agreement(analysis))),
         Section("Sample size", list(_sample_size(analysis))),
@@ -135,6 +133,14 @@ def _readers(analysis: Analysis) -> Iterator[Block]:
     yield from _table("reading-time", "Time to each answer.", tables.reading_time(analysis))
 
 
+def _roc_curves(analysis: Analysis) -> Iterator[Block]:
+    if points := charts.points_on_model_curves(analysis):
+        yield points
+    yield from charts.reader_curves(analysis)
+    if not analysis.reads.score_source:
+        yield Text("Readers have no curves of their own, because the table has no confidence and no score.")
+
+
 def _influence(analysis: Analysis) -> Iterator[Block]:
     if analysis.influence_by_experience.empty:
         return
@@ -167,6 +173,7 @@ def _sample_size(analysis: Analysis) -> Iterator[Block]:
             "cases in every condition, and differ in how much they change."
         )
         return
+    yield Text(_size_in_words(analysis))
     yield Table(
         "sample-size",
         f"Cases that a full study needs for {analysis.options.power:.0%} power, at a two-sided 5% level. "
@@ -188,6 +195,25 @@ def _sample_size(analysis: Analysis) -> Iterator[Block]:
             f"For {', '.join(negative)}, the estimated variance of the effect between readers was "
             "negative, and was set to zero. The sizes for few readers are then on the hopeful side."
         )
+
+
+def _size_in_words(analysis: Analysis) -> str:
+    """The plans nearest to the pilot's number of readers and to twice that, for the chosen effect."""
+    plans = analysis.sample_size
+    metric = plans["metric"].iloc[0]
+    enough = plans[(plans["metric"] == metric) & (plans["basis"] == "chosen")].dropna()
+    aim = (
+        f"To find a difference of {analysis.options.effect:g} in {in_sentence(metric)} "
+        f"with {analysis.options.power:.0%} power"
+    )
+    if enough.empty:
+        return f"{aim}, even {plans['readers'].max()} readers and {MOST_CASES:,} cases would be too few."
+    pilot = len(analysis.reads.readers)
+    nearest = dict.fromkeys((enough["readers"] - readers).abs().idxmin() for readers in (pilot, 2 * pilot))
+    choices = (
+        f"{plan.readers} readers and {plan.cases:,} cases" for plan in enough.loc[list(nearest)].itertuples()
+    )
+    return f"{aim}, a full study needs {', or '.join(choices)}."
 
 
 def _further_tests(analysis: Analysis) -> Iterator[Block]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_READERS_DRAWN = 24
+MOST_READERS_DRAWN = 96
+_READERS_A_CHART = 24
 _MARKERS = "osD^vP"
 
 
@@ -36,7 +36,7 @@ def change_by_reader(analysis: Analysis) -> Chart:
                 lines = axes.plot(
                     values[:, members], color=colour(number), marker=_marker(number), ms=3.5, lw=1, alpha=0.6
                 )
-                lines[0].set_label(group)
+                lines[0].set_label(group if len(reads.groups) > 1 else "Readers")
             means = [mean.value if mean else math.nan for mean in analysis.tests[metric].means]
             axes.plot(means, color="black", linewidth=2.2, marker="o", label="Mean")
             if Measure(metric) in analysis.model:
@@ -117,33 +117,34 @@ def _draw_readers(axes: Axes, analysis: Analysis, diagnosis: int) -> None:
 
 def reader_curves(analysis: Analysis) -> list[Chart]:
     """For each class, a panel for each reader."""
-    reads = analysis.reads
-    count = min(len(reads.readers), MOST_READERS_DRAWN)
+    count = min(len(analysis.reads.readers), MOST_READERS_DRAWN)
+    return [
+        _curves_of(analysis, readers.tolist(), diagnosis)
+        for diagnosis in analysis.reads.shown_classes
+        if Measure("auc", diagnosis) in analysis.figures
+        for readers in np.array_split(np.arange(count), math.ceil(count / _READERS_A_CHART))
+    ]
+
+
+def _curves_of(analysis: Analysis, readers: list[int], diagnosis: int) -> Chart:
+    reads, count = analysis.reads, len(readers)
     columns = math.ceil(count / math.ceil(count / 6))
 
-    def drawer(diagnosis: int) -> Callable[[Figure], None]:
-        def draw(canvas: Figure) -> None:
-            for reader, axes in enumerate(panels(canvas, count, columns)):
-                roc_axes(axes, reads.readers[reader][:24])
-                axes.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
-                axes.label_outer()
-                _draw_curves(axes, analysis, reader, diagnosis)
+    def draw(canvas: Figure) -> None:
+        for reader, axes in zip(readers, panels(canvas, count, columns), strict=True):
+            roc_axes(axes, reads.readers[reader][:24])
+            axes.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
+            axes.label_outer()
+            _draw_curves(axes, analysis, reader, diagnosis)
 
-        return draw
-
-    cut = f" These are the first {count} readers." if count < len(reads.readers) else ""
+    name = f"reader-roc-{diagnosis + 1}"
+    caption = f"Each reader’s ROC curves and AUC for {reads.classes[diagnosis]} against the rest."
+    if count < len(reads.readers):
+        name += f"-from-{readers[0] + 1}"
+        caption += f" Readers {readers[0] + 1} to {readers[-1] + 1} of {len(reads.readers):,}."
     side = min(10.2 / columns, 2.6)
     width, height = panel_size(count, columns, each=(side, side))
-    return [
-        Chart(
-            f"reader-roc-{diagnosis + 1}",
-            f"Each reader’s ROC curves and AUC for {reads.classes[diagnosis]} against the rest.{cut}",
-            drawer(diagnosis),
-            (width + 0.3, height + 0.3),
-        )
-        for diagnosis in reads.shown_classes
-        if Measure("auc", diagnosis) in analysis.figures
-    ]
+    return Chart(name, caption, draw, (width + 0.3, height + 0.7))
 
 
 def _draw_curves(axes: Axes, analysis: Analysis, reader: int, diagnosis: int) -> None:

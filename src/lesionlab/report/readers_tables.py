@@ -221,7 +221,7 @@ def agreement(analysis: Analysis) -> pd.DataFrame:
 def sample_size(analysis: Analysis) -> pd.DataFrame:
     """A row for each metric and effect, and a column for each number of readers."""
     return pd.DataFrame(
-        {"Metric": METRIC_NAMES[metric], "Difference to find": f"{effect:.3f} ({basis})"}
+        {"Metric": METRIC_NAMES[metric], "Difference to find": f"{effect:.3f}", "Basis": basis}
         | {
             f"{readers} readers": f">{MOST_CASES:,}" if pd.isna(cases) else f"{cases:,}"
             for readers, cases in zip(plans["readers"], plans["cases"], strict=True)

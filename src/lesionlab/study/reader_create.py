@@ -47,6 +47,7 @@ def create_reader_study(
     run: str | Path,
     out: str | Path,
     *,
+    cohort: str | Path | None = None,
     readers: Roster = None,
     trainees: Roster = None,
     model: str | None = None,
@@ -69,12 +70,15 @@ def create_reader_study(
     """Sample a run's held-out cases, and write a folder that holds all that the study needs.
 
     `readers` and `trainees` are each `"Ana:senior,Ben:junior"`, a count or a table. `windows` are
-    `"level/width"` or `"sequence=level/width"`.
+    `"level/width"` or `"sequence=level/width"`. `cohort` is the table that names the images, for a run that
+    was made from features or whose table has moved.
     """
     from lesionlab.study.run_folder import RunFolder
 
     folder = RunFolder(Path(run))
     model = folder.model_name(model)
+    if cohort is not None:
+        folder.settings = folder.settings.model_copy(update={"cohort": str(Path(cohort).absolute())})
     display = {"fixed": fixed_display, "windows": dict(map(_parse_window, windows)), "zoom": zoom}
     settings = ReaderStudySettings.parse(
         {
@@ -160,7 +164,8 @@ def _check(source: HeldOut, people: Sequence[Participant], settings: ReaderStudy
         raise InputError("The study has no readers.", "Name them, as in --readers Ana:senior,Ben:junior.")
     if not any(case.images for case in source.cohort.cases):
         problem = "This run was made from features or masks alone, so it has no images to show."
-        raise InputError(problem, "Run the study from a cohort table that names the images.")
+        raise InputError(problem, "Give --cohort a table with the same ids that names the images.")
+    _check_same_cases(source)
     if settings.show_sets and "prediction_set" not in source.predictions:
         raise InputError("This run's predictions have no prediction sets.", "Leave out --show-sets.")
     for name in set(settings.class_names) - set(source.classes):
@@ -172,6 +177,25 @@ def _check(source: HeldOut, people: Sequence[Participant], settings: ReaderStudy
         known = source.cohort.sequences
         fix = suggest(sequence, known) if any(known) else "Give the window alone, such as 40/400."
         raise InputError(f"The run has no sequence '{sequence}'.", fix)
+
+
+def _check_same_cases(source: HeldOut) -> None:
+    """The table is read again, and after an edit an id may stand for another patient's images."""
+    both = source.predictions.merge(source.cohort.table[["id", "label"]], on="id", suffixes=("", "_now"))
+    if both.empty:
+        problem = f"The table has none of the run's ids, such as '{source.predictions['id'].iloc[0]}'."
+        raise InputError(
+            problem, "Give its cases the ids that they had in the run.", source.cohort.path or ""
+        )
+    changed = both[both["label_now"].isin(source.classes) & (both["label_now"] != both["label"])]
+    if len(changed):
+        case, then, now = changed.iloc[0][["id", "label", "label_now"]]
+        raise InputError(
+            f"The table is not as it was in the run: case '{case}' was '{then}', and is now '{now}'.",
+            "Run the study again, or put the table back as it was.",
+            source.cohort.path or "",
+            "table-changed",
+        )
 
 
 def _case_counts(
@@ -284,3 +308,9 @@ def _check_sample(manifest: Manifest, counts: Mapping[Mode, Mapping[str, int]]) 
         if mode == "study" and (rare := [name for name in planned if got[name] < 2]):
             problem = f"The study has fewer than two cases of {', '.join(rare)}, so its AUC cannot be tested."
             yield Finding("warning", "rare-class", problem, "Ask for more cases.")
+    if manifest.settings.show_sets and all(
+        case.prediction_set == manifest.classes for case in manifest.cases
+    ):
+        problem = "Every case's prediction set holds all the classes, so the sets tell readers nothing."
+        fix = "Leave out --show-sets, or run with more cases of each class."
+        yield Finding("warning", "full-sets", problem, fix)

@@ -113,7 +113,7 @@ const note = (text) => element("p", { className: "note" }, text);
 const percent = (share) => (share < 0.005 ? "<1%" : share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
 
 function describeSet(names) {
-  if (names.length > 1) return `It cannot rule out any of: ${names.join(", ")}.`;
+  if (names.length > 1) return `It cannot rule out: ${names.join(", ")}.`;
   return names.length
     ? `It finds only one diagnosis plausible: ${names[0]}.`
     : "It finds no diagnosis a good fit.";
