@@ -91,6 +91,7 @@ def test_a_full_disk_gives_a_message_and_leaves_the_earlier_run_whole(tmp_path, 
         return write_text(path, *arguments, **options)
 
     monkeypatch.setattr(Path, "write_text", full)
+    monkeypatch.setattr(main.gc, "set_threshold", lambda *_: None)
     monkeypatch.setattr(main.console, "install", lambda: None)
     monkeypatch.setattr(sys, "argv", ["lesionlab", "run", str(table), "-o", str(out), "--seed", "1"])
     with pytest.raises(SystemExit) as stop:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -55,6 +57,10 @@ def _start(
 
 
 def main() -> None:
+    # Imports make a great many objects that live to the end. Sweeping them again and again costs half a
+    # second.
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)
     console.install()
     try:
         app()

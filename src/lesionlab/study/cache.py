@@ -87,6 +87,7 @@ class Cache:
         codec: Codec[Result],
         jobs: int | None,
         label: str,
+        threads: bool = False,
         before: Callable[[Sequence[Item]], None] = lambda items: None,
     ) -> Iterator[Result]:
         """Yield `function(item)` for each item, working out only those that are not kept.
@@ -99,7 +100,7 @@ class Cache:
         fresh: Iterator[Result] = iter(())
         if remaining:
             before(remaining)
-            fresh = run_tasks(function, remaining, jobs=jobs, label=label)
+            fresh = run_tasks(function, remaining, jobs=jobs, label=label, threads=threads)
         for item, item_key, is_kept in zip(items, keys, kept, strict=True):
             if is_kept and (record := self.get(item_key)):
                 yield codec.decode(*record)

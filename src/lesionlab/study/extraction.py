@@ -81,7 +81,10 @@ def measure_cohort(
         change = (perturbation, job.case.id) if perturbation else None
         return digest(ways[job.sequence], files_digest(job.case, job.sequence), change)
 
-    results = cache.run(measure_job, wanted, key=key, codec=CODEC, jobs=jobs, label=label, before=_compile)
+    threads = all(job.runs_outside_python for job in wanted)
+    results = cache.run(
+        measure_job, wanted, key=key, codec=CODEC, jobs=jobs, label=label, threads=threads, before=_compile
+    )
     gathered = _Gathered(cohort)
     for job, result in zip(wanted, results, strict=True):
         gathered.add(job, result)

@@ -31,6 +31,15 @@ class Job:
     perturbation: int = 0
 
     @property
+    def runs_outside_python(self) -> bool:
+        """Unpacking a volume and the engine's kernels let other threads run. Parsing DICOM does not."""
+        sources = self.case.images.get(self.sequence), self.case.masks.get(self.sequence)
+        is_plain = all(
+            source and source.path.name.lower().endswith((".nii", ".nii.gz", ".nrrd")) for source in sources
+        )
+        return is_plain and self.plan.kind == "scan" and self.plan.sets == ("radiomics",)
+
+    @property
     def file(self) -> str:
         source = self.case.images.get(self.sequence) or self.case.masks.get(self.sequence)
         return str(source.path) if source else ""

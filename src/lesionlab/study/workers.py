@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -23,21 +24,29 @@ remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
 # Starting worker processes costs about this long, so shorter jobs finish sooner without them.
 _WORKER_START_SECONDS = 2.5
 _TRIAL_SECONDS = 0.3
+# With more, the threads queue for Python's lock.
+_MOST_THREADS = 4
 
 
 def run_tasks(
-    function: Callable[[Item], Result], items: Sequence[Item], *, jobs: int | None = None, label: str
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    jobs: int | None = None,
+    label: str,
+    threads: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order.
 
     `jobs=None` uses every core where the job is long enough to gain by it. Each task gets one thread, in a
-    worker or not, so that its arithmetic does not depend on `jobs`.
+    worker or not, so that its arithmetic does not depend on `jobs`. `threads` says that the tasks spend their
+    time outside Python's lock, so that a few of them can share this process and need no start-up.
     """
     elsewhere = remote.get()
     results = (
         elsewhere(partial(_in_folder, Path.cwd(), function), items)
         if elsewhere
-        else _results(function, items, jobs)
+        else _results(function, items, jobs, threads)
     )
     return track(results, len(items), label)
 
@@ -66,11 +75,17 @@ def workers_for(seconds: float, jobs: int | None) -> int | None:
     return jobs or (cpu_count() if seconds > 2 * _WORKER_START_SECONDS else None)
 
 
-def _results(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None) -> Iterator[Result]:
+def _results(
+    function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None, threads: bool
+) -> Iterator[Result]:
     from joblib import cpu_count
     from threadpoolctl import threadpool_limits
 
     workers = min(jobs or cpu_count(), len(items))
+    if threads and 1 < workers <= _MOST_THREADS:
+        with threadpool_limits(1):
+            yield from _in_threads(function, items, workers)
+        return
     done = 0
     if workers <= 1 or jobs is None:
         with threadpool_limits(1):
@@ -97,6 +112,18 @@ def _until_workers_pay(
         remaining = spent / max(number, 1) * (len(items) - number - 1)
         if spent > _TRIAL_SECONDS and remaining * (1 - 1 / workers) > _WORKER_START_SECONDS:
             return
+
+
+def _in_threads(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+    pool, waiting = ThreadPoolExecutor(workers), deque[Future[Result]]()
+    try:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 4 * workers:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _in_workers(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
