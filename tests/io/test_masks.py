@@ -285,3 +285,33 @@ def test_cropped_slicer_segmentation_with_overlap_and_an_accent(tmp_path, image)
         np.testing.assert_array_equal(
             read_mask(path, like=image, segment=choice).data, np.roll(REGION, 2, axis=2)
         )
+
+
+def ragged(seed):
+    """A small blob with spurs and specks, as hand-drawn masks have."""
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(120, 120)), 3)
+    return (ball((1, 120, 120), (0, 60, 60), (1, 28, 20))[0] & (noise > -0.05)).astype(np.uint8) * 255
+
+
+@pytest.mark.parametrize("method", ["LANCZOS", "BICUBIC", "BILINEAR"])
+@pytest.mark.parametrize("side", [40, 52, 200, 360])
+@pytest.mark.parametrize("seed", range(3))
+def test_resized_mask_is_binary(tmp_path, method, side, seed):
+    resized = np.array(Pillow.fromarray(ragged(seed)).resize((side, side), Pillow.Resampling[method]))
+    found = read_mask(save_picture(tmp_path / "m.png", resized)).data[0]
+    assert found[resized > 135].all() and not found[resized < 115].any()
+
+
+@pytest.mark.parametrize("order", [1, 3])
+@pytest.mark.parametrize("zoom", [0.6, 1.5, (3, 1, 1), (3, 0.7, 0.7)])
+def test_mask_interpolated_between_slices_is_binary(tmp_path, order, zoom):
+    shares = ndimage.zoom(ball((14, 40, 40), (7, 20, 20)) * 1.0, zoom, order=order)
+    found = read_mask(save_nifti(tmp_path / "m.nii", shares)).data
+    assert found[shares > 0.56].all() and not found[shares < 0.44].any()
+
+
+def test_a_few_bright_labels_are_not_merged_as_a_soft_mask(tmp_path):
+    labels = np.zeros((40, 40), np.uint8)
+    labels[10:30, 10:30] = np.repeat([225, 235, 245, 255], 5)
+    with pytest.raises(InputError, match="4 segments"):
+        read_mask(save_picture(tmp_path / "m.png", labels))

@@ -31,20 +31,19 @@ def read_values(frames: Sequence[Frame]) -> tuple[np.ndarray, list[Finding]]:
         )
         is_lossy = fields.text("LossyImageCompression") == "01"
         return drop_equal_channels(colours, _JPEG_CHANNEL_NOISE if is_lossy else 0), []
-    if fields.raw("ModalityLUTSequence"):
-        return np.stack(
-            [apply_modality_lut(plane, _load(f.instance)) for plane, f in zip(stored, frames, strict=True)]
-        ), []
+    bits, tables = fields.number("BitsStored") or 8, fields.items("ModalityLUTSequence")
+    if tables:
+        planes = zip(stored, frames, strict=True)
+        stored = np.stack([apply_modality_lut(plane, _load(frame.instance)) for plane, frame in planes])
+        bits = tables[0].numbers("LUTDescriptor")[-1]
     findings = []
-    if fields.text("PhotometricInterpretation") == "MONOCHROME1" and fields.text("Modality") not in (
-        "CT",
-        "PT",
-    ):
-        top = -1 if stored.dtype.kind == "i" else 2 ** int(fields.number("BitsStored") or 8) - 1
-        stored = top - stored
-        findings.append(
-            Finding("note", "inverted", "It stores white as 0 (MONOCHROME1), so its values are reversed.")
-        )
+    has_units = fields.text("Modality") in ("CT", "PT")
+    if fields.text("PhotometricInterpretation") == "MONOCHROME1" and not has_units:
+        stored = (-1 if stored.dtype.kind == "i" else 2 ** int(bits) - 1) - stored
+        problem = "It stores white as 0 (MONOCHROME1), so its values are reversed."
+        findings.append(Finding("note", "inverted", problem))
+    if tables:
+        return stored, findings
     slopes, intercepts = np.array([_scale(frame.fields) for frame in frames]).T
     if fields.text("Modality") == "PT":
         factors = suv_factors(frames)
@@ -94,9 +93,8 @@ def _plain_type(frame: Frame) -> tuple[np.dtype, int] | None:
     is_whole = frame.shape == frame.instance.shape and frame.instance.syntax in PLAIN_SYNTAXES
     if not (is_grey and is_whole and bits in (8, 16, 32) and used and used <= bits):
         return None
-    return np.dtype(f"<{'i' if fields.number('PixelRepresentation') else 'u'}{int(bits) // 8}"), int(
-        bits - used
-    )
+    kind = "i" if fields.number("PixelRepresentation") else "u"
+    return np.dtype(f"<{kind}{int(bits) // 8}"), int(bits - used)
 
 
 def _read_plain(frames: Sequence[Frame], dtype: np.dtype, unused_bits: int) -> np.ndarray:
