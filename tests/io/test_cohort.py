@@ -336,3 +336,31 @@ def test_published_feature_tables_agree_with_pandas(shared):
         truth = truth.loc[:, ~truth.columns.str.startswith("diagnostics_")]
         assert "group" not in cohort.table and cohort.features == tuple(truth.columns)
         np.testing.assert_array_equal(cohort.table[list(cohort.features)], truth.to_numpy().astype(float))
+
+
+@pytest.mark.parametrize(
+    ("heading", "options"),
+    [("Patient Name", {}), ("Patient", {}), ("Name", {}), ("group", {}), ("who", {"group": "who"})],
+)
+def test_names_as_groups_become_codes(tmp_path, heading, options):
+    names = ["Vole^Bo", "Ann Quill", "bo vole", "QUILL, Ann", "Cy Wren", "Cy Wren"]
+    cohort = features(tmp_path, {heading: names * 4}, **options)
+    assert cohort.table["group"].tolist() == [f"group-{n}" for n in (2, 1, 2, 1, 3, 3)] * 4
+    assert (
+        "group-codes" in kinds(cohort) and "quill" not in f"{cohort.table.to_csv()}{cohort.findings}".lower()
+    )
+    assert cohort_of(tmp_path, cohort.table.to_csv(index=False)).table.equals(cohort.table)
+
+
+def test_patient_numbers_stay_as_they_are(tmp_path):
+    numbers = [f"HAM_{row // 2:03}" for row in range(N)]
+    assert features(tmp_path, {"patient": numbers}).table["group"].tolist() == numbers
+
+
+def test_a_class_may_not_hold_a_bar(tmp_path):
+    text = "label,f\nmel|bcc,0.5\nnv,0.7\n"
+    with pytest.raises(InputError, match=r"'mel\|bcc' holds a \|"):
+        cohort_of(tmp_path, text)
+    assert cohort_of(tmp_path, text, classes="bad=mel|bcc,nv").table["label"].tolist() == ["bad", "nv"]
+    with pytest.raises(InputError, match=r"holds a \|"):
+        cohort_of(tmp_path, "label,f\na,0.5\nb,0.7\n", classes="x|y=a,b")

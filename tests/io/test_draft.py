@@ -202,3 +202,62 @@ def test_dicom_folders_with_nifti_masks(tmp_path):
         ["p1/dicom", "p1/tumour.nii"],
         ["p2/dicom", "masks/p2.nii"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("names", "each"), [("Thomas Roma Quill Wren", 2), ("alder birch cedar dale", 3), ("Ash Elm Fir Oak", 10)]
+)
+def test_surnames_are_no_classes(tmp_path, names, each):
+    make(tmp_path, *(f"{name}/{name[0]}{n}.jpg" for name in names.split() for n in range(each)))
+    table = drafted(tmp_path)
+    assert not table["label"].any() and table["group"].value_counts().tolist() == [each] * 4
+
+
+@pytest.mark.parametrize(
+    ("tops", "role"),
+    [(("PA", "WT"), "label"), (("Group A", "Group B"), "label"), (("Hospital A", "centre2"), "site")],
+)
+def test_folders_above_the_patients(tmp_path, tops, role):
+    make(tmp_path, *(f"{top}/{k}{n}/t2.nii" for k, top in enumerate(tops, 1) for n in range(3)))
+    table = drafted(tmp_path)
+    assert table[role].tolist() == [table["image"][row].split("/")[0] for row in range(6)]
+    assert table["group"].nunique() == 6
+
+
+def test_files_named_after_people_get_pseudonyms(tmp_path):
+    make(tmp_path, "Quill_Ann.nii", "Quill_Ann_mask.nii", "Vole Bo.nii", "Vole Bo_mask.nii")
+    table = drafted(tmp_path, 'Name,Vorname,Final diagnosis,Age\n"Bo, Vole",Bo,x,1\nAnn Quill,Ann,y,2\n')
+    assert table["id"].str.startswith("case-").all() and set(table) == {"id", "label", "image", "mask", "Age"}
+    assert rows(table, "label", "mask") == [["x", "Vole Bo_mask.nii"], ["y", "Quill_Ann_mask.nii"]]
+
+
+def test_converted_series_and_a_mask_of_any_name_are_one_case(tmp_path):
+    for n in (1, 2):
+        make(tmp_path, f"p{n}/{n} t2_tse_{n}.nii", f"p{n}/1{n} AX T1 2020.nii")
+        save_nifti(tmp_path / f"data/p{n}/Untitled{n}.nii", ball())
+    assert rows(drafted(tmp_path), "image_t1", "image_t2", "mask") == [
+        [f"p{n}/1{n} AX T1 2020.nii", f"p{n}/{n} t2_tse_{n}.nii", f"p{n}/Untitled{n}.nii"] for n in (1, 2)
+    ]
+
+
+def test_pt_before_a_number_is_a_patient(tmp_path):
+    make(tmp_path, *(f"pt_{n}_{part}.nii" for n in (1, 2) for part in ("t1", "t2", "mask")))
+    assert set(drafted(tmp_path)) == {"id", "label", "group", "image_t1", "image_t2", "mask"}
+
+
+def test_the_sheet_links_folders_of_one_patient(tmp_path):
+    make(tmp_path, "s11/t2.nii", "s12/t2.nii", "s13/t2.nii")
+    table = drafted(tmp_path, "scan,patient,label\ns11,A,x\ns12,B,y\ns13,A,x\n")
+    assert pd.factorize(table["group"])[0].tolist() == [0, 1, 0]
+
+
+def test_a_sheets_group_of_cases_and_controls_is_the_label(tmp_path):
+    make(tmp_path, *(f"{name}.jpg" for name in "abcd"))
+    table = drafted(tmp_path, "file,Group,Age\na,ill,1\nb,well,2\nc,ill,3\nd,well,4\n")
+    assert table["label"].tolist() == ["ill", "well", "ill", "well"] and "group" not in table
+
+
+def test_two_anonymous_patients_are_told_apart_by_folder(tmp_path):
+    for name in ("p1", "p2"):
+        save_series(tmp_path / "data" / name, make_series(texture(), PatientID="", PatientName="Anonymous"))
+    assert drafted(tmp_path)["group"].nunique() == 2

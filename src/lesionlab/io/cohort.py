@@ -16,7 +16,7 @@ from lesionlab.io.cohort_files import CaseBuilder, find_file_columns
 from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.io.cohort_segments import expand_segments, wants_each
 from lesionlab.io.files import IMAGE_SUFFIXES, PICTURE_SUFFIXES, list_files, stem
-from lesionlab.io.headings import LABEL_WORDS, find_group_column, words
+from lesionlab.io.headings import LABEL_WORDS, find_group_column, holds_names, name_key, words
 from lesionlab.io.labels import choose_positive, parse_classes, tidy_split
 from lesionlab.io.masks import naming
 from lesionlab.io.paths import PathFinder
@@ -106,6 +106,9 @@ def _from_frame(
         with _collected(refusals):
             tidy_split(frame.get(headings.get("split"), pd.Series()), strict=True)
     table, keep = _role_table(frame, ids, headings, options, need_labels, findings)
+    if "label" in table and (need_labels or refusals is not None):
+        with _collected(refusals):
+            _refuse_bars(table["label"][keep])
     for name, heading in clinical.items():
         table[name] = np.nan
         with _collected(refusals):
@@ -247,6 +250,15 @@ def _refuse_repeats(ids: Sequence[str], heading: str) -> None:
         )
 
 
+def _refuse_bars(labels: pd.Series) -> None:
+    if barred := [label for label in labels.unique() if "|" in label]:
+        raise InputError(
+            f"The class '{barred[0]}' holds a |, which parts the classes of a prediction set.",
+            "Rename it in the table, or with --classes.",
+            kind="bad-table",
+        )
+
+
 def _role_table(
     frame: pd.DataFrame,
     ids: list[str],
@@ -301,11 +313,23 @@ def _groups(column: pd.Series, ids: Sequence[str], findings: list[Finding]) -> p
         name.lstrip("0"): name for name in sorted(groups.dropna().unique(), key=len) if name.isdecimal()
     }
     groups = groups.map(lambda name: longest.get(name.lstrip("0"), name), na_action="ignore").astype(object)
+    if holds_names(groups):
+        groups = _coded(groups)
+        problem = f"Column '{column.name}' seems to hold people's names, so groups are written as codes."
+        findings.append(Finding("note", "group-codes", problem, "A case's id leads back to its row."))
     if gaps := int(groups.isna().sum()):
         problem = f"{gaps:,} rows have no '{column.name}', so each is a group of its own."
         fix = "Fill it in on every row, or one patient may be on both sides of a split."
         findings.append(Finding("warning", "no-group", problem, fix))
     return groups.fillna(pd.Series([f"case {name}" for name in ids], dtype=object))
+
+
+def _coded(names: pd.Series) -> pd.Series:
+    """Codes by rank, since a hash of a name can be tested against a guess. They ignore the rows' order."""
+    keys = names.map(name_key, na_action="ignore")
+    distinct = sorted(keys.dropna().unique())
+    width = len(str(len(distinct)))
+    return keys.map({key: f"group-{rank:0{width}}" for rank, key in enumerate(distinct, 1)}).astype(object)
 
 
 def _build_cases(

@@ -8,7 +8,7 @@ from functools import lru_cache
 import pandas as pd
 
 from lesionlab.io.limits import MAX_COLUMNS
-from lesionlab.io.tables import tidy_labels
+from lesionlab.io.tables import label_key, tidy_labels
 
 LABEL_WORDS = ("target", "diagnosis", "dx", "class", "outcome", "pathology", "histology", "labels", "y")
 
@@ -16,6 +16,10 @@ _ID = r"(?:id|ids|uid|no|nr|num|number|code|key|name|identifier|pseudonym|n)"
 _PATIENT = r"(?:patient|pat|pt|subject|subj|sub|participant|person|paciente|patienten)"
 _CASE = r"(?:case)"
 _LESION = r"(?:lesion|tumou?r|nodule)"
+_NAMING = {
+    subject: re.compile(rf"{subject}s?|(.+ )?{subject} ?{_ID}|{_ID} ?(of )?{subject}")
+    for subject in (_PATIENT, _CASE, _LESION)
+}
 _RECORD_NUMBER = re.compile(
     r"(.+ )?(mrn|pid|usubjid|medical record( number| no)?|(hospital|nhs) (number|no|id))"
 )
@@ -42,11 +46,35 @@ def words(heading: str) -> str:
 
 
 def _names_a(subject: str, heading: str) -> bool:
-    return bool(re.fullmatch(rf"{subject}s?|(.+ )?{subject} ?{_ID}|{_ID} ?(of )?{subject}", words(heading)))
+    return bool(_NAMING[subject].fullmatch(words(heading)))
 
 
 def names_patient(heading: str) -> bool:
     return _names_a(_PATIENT, heading) or bool(_RECORD_NUMBER.fullmatch(words(heading)))
+
+
+def name_key(name: str) -> str:
+    """What `Doe^Jane`, `DOE, Jane` and `jane doe` share. Where there are numbers, order matters."""
+    parts = re.findall(r"[^\W_]+", label_key(name))
+    return " ".join(sorted(parts) if all(map(str.isalpha, parts)) else parts)
+
+
+def holds_names(column: pd.Series) -> bool:
+    """Whether a column that identifies people does so by name, going by its heading or its values."""
+    heading = str(column.name)
+    if re.search(r"names?\b|initials", words(heading)):
+        return True
+    # Under `group`, one word is as likely a code as a surname.
+    return _spell_names(column, 1 if names_patient(heading) else 2)
+
+
+def _spell_names(column: pd.Series, least_words: int) -> bool:
+    def is_name(cell: str) -> bool:
+        has_words = len(re.findall(r"[^\W\d_]{2,}", cell)) >= least_words
+        return "^" in cell or (has_words and not re.search(r"\d", cell))
+
+    cells = column.dropna().astype(str).unique()
+    return sum(map(is_name, cells)) > len(cells) / 2
 
 
 def is_measured(heading: str) -> bool:
@@ -66,16 +94,18 @@ def is_identifier(heading: str) -> bool:
 def find_group_column(frame: pd.DataFrame, skip: set[str]) -> str | None:
     """The column that identifies a patient, else a case, else a lesion, and that repeats."""
     headings = [heading for heading in frame.columns if heading not in skip and len(heading) < 50]
-    headings = [heading for heading in headings if not is_measured(heading) and is_identifier(heading)]
+    people = [h for h in headings if words(h) in ("name", "full name") and _spell_names(frame[h], 2)]
+    headings = [heading for heading in headings if is_identifier(heading) and not is_measured(heading)]
     has_patients = False
     for subject in (_PATIENT, _CASE, _LESION):
         named = [h for h in headings if (names_patient(h) if subject == _PATIENT else _names_a(subject, h))]
+        named += people if subject == _PATIENT and not named else []
         # Two patients may share a name, so a number is preferred.
         for heading in sorted(named, key=lambda heading: "name" in words(heading)):
             values = tidy_labels(frame[heading]).dropna()
             if _is_kind(values, heading, subject, has_patients):
                 continue
-            if values.duplicated().any():
+            if (values.map(name_key) if holds_names(values) else values).duplicated().any():
                 return heading
             has_patients |= subject == _PATIENT and len(values) == len(frame)
     return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.io.files import stem
+from lesionlab.io.files import VOLUME_SUFFIXES, stem
 from lesionlab.io.masks import read_segmentation
 
 _MASK_WORDS = re.compile(
@@ -29,11 +29,16 @@ _SPLITS = {
     "validation": "validation",
 }
 _DIAGNOSES = re.compile(
-    r".*(benign|malign|normal|healthy|control|cancer|tumou?r|n(a)?ev(us|i)|positive|negative|cyst|metasta|grade|class|omas?\b).*"
-    r"|[lh]gg|gbm|mel|nv|yes|no|pos|neg"
+    r".*(benign|malign|normal|healthy|control|cancer|tumou?r|n(a)?ev(us|i)|positive|negative|cyst|metasta|grade|class).*"
+    r"|.*(\w{3}omas?|myomas?|\w{3}(it|os)is|warthin|pituitary|pneumonia|covid)\b.*|(group|type|stage) \w{1,3}"
+    r"|[lh]gg|gbm|mel|nv|bcc|scc|bkl|akiec|df|vasc|hcc|fnh|yes|no|pos|neg"
 )
+_SITES = re.compile(r"(.+ )?(hospital|cent(er|re)|site|clinic|institution|scanner)( ?\d+| .+)?")
 _PATIENT_PREFIX = re.compile(r"(patient|pat|pt|p|subject|subj|sub|case)[ _-]?\d+", re.IGNORECASE)
 _MOST_CLASSES = 12
+# No study has this few patients.
+_FEW_FOLDERS = 3
+_FILES_TRIED = 6
 
 
 @dataclass
@@ -80,6 +85,9 @@ def name_files(files: Sequence[Path], root: Path) -> list[Named]:
     _learn_repeated_words(named)
     if not any(file.is_mask for file in named):
         _find_mask_folders(named)
+    if not any(file.is_mask for file in named):
+        _find_masks_by_content(named)
+    _join_series(named)
     return named
 
 
@@ -97,6 +105,9 @@ def _name(path: Path, root: Path) -> Named:
         ]:
             folders.append("_".join(rest))
     words = split_words(stem(path))
+    # Before a number, `pt` is a patient and no PET.
+    if words[:1] == ["pt"] and words[1:] and words[1].isdecimal():
+        words[:2] = [f"pt{words[1]}"]
     is_mask |= any(map(_MASK_WORDS.fullmatch, words))
     # nnU-Net numbers a case's sequences at the end of their names.
     if re.fullmatch("imagesT[rs]", path.parent.name) and len(words) > 1 and re.fullmatch(r"000\d", words[-1]):
@@ -128,7 +139,8 @@ def _learn_repeated_words(named: Sequence[Named]) -> None:
     )
     for word, files in by_word.items():
         has_company = sum(cases[file.folders, file.words[:-1]] > 1 for file in files)
-        if len(files) < max(2, len(cases) / 2) or has_company < len(files) / 2:
+        is_shared = len({file.case for file in files}) > 1
+        if not is_shared or len(files) < len(cases) / 2 or has_company < len(files) / 2:
             continue
         is_mask = files[0].is_mask or holds_mask(files[0].path)
         is_picture = files[0].path.suffix.lower() in (".jpg", ".jpeg")
@@ -151,6 +163,36 @@ def _find_mask_folders(named: Sequence[Named]) -> None:
                 is_mask = holds_mask(files[0].path)
                 for file in files:
                     file.folders, file.is_mask = file.folders[1:], is_mask
+
+
+def _find_masks_by_content(named: Sequence[Named]) -> None:
+    """Masks under any name, such as `Untitled`. All files are read only if the first few hold one."""
+    candidates = [file for file in named if file.path.suffix.lower() not in (".jpg", ".jpeg")]
+    if any(holds_mask(file.path) for file in candidates[:_FILES_TRIED]):
+        for file in candidates:
+            file.is_mask = holds_mask(file.path)
+
+
+def _join_series(named: Sequence[Named]) -> None:
+    """`5 t2_tse` and `8 t1_tse` in a patient's folder are one case, though their other words differ."""
+    by_folder = defaultdict(list)
+    for file in named:
+        if file.folders and not file.is_mask:
+            by_folder[file.folders].append(file)
+    # Were any folder to hold a sequence twice, folders would be classes or sites, and not patients.
+    is_one_each = all(len({file.sequence for file in files}) == len(files) for files in by_folder.values())
+    if len(by_folder) < 2 or not is_one_each:
+        return
+    for folders, files in by_folder.items():
+        is_scan = all(file.sequence and file.path.name.lower().endswith(VOLUME_SUFFIXES) for file in files)
+        if is_scan and len({file.words for file in files}) > 1 and not _is_diagnosis(folders[-1]):
+            for file in (file for file in named if file.folders == folders):
+                is_lesion = file.is_mask and not any(file.words == image.words for image in files)
+                file.words = file.words if is_lesion else ()
+
+
+def _is_diagnosis(name: str) -> bool:
+    return bool(_DIAGNOSES.fullmatch(" ".join(split_words(name))))
 
 
 def holds_mask(path: Path) -> bool:
@@ -235,7 +277,7 @@ def _draft(images: Sequence[Named], masks: Sequence[Named]) -> Draft:
     name = stem(first.path)
     if len(images) > 1 or first.is_mask or first.sequence:
         kept = [part for part in re.split(r"[\W_]+", name) if part.lower() in first.words]
-        name = "_".join(kept)
+        name = "_".join(kept if len(kept) == len(first.words) else first.words)
     mask_paths = {mask.sequence if len(masks) > 1 or not images else "": mask.path for mask in masks}
     if len(masks) == 1 and masks[0].sequence in sequences and len(sequences) == 1:
         mask_paths = {"": masks[0].path}
@@ -255,6 +297,7 @@ def read_folders(drafts: Sequence[Draft], are_patients: Iterable[str] = ()) -> l
         if split := next((_SPLITS[name.lower()] for name in draft.folders if name.lower() in _SPLITS), None):
             draft.columns["split"] = split
         draft.folders = tuple(name for name in draft.folders if name.lower() not in _SPLITS)
+    _read_sites(drafts)
     while len({draft.folders[:1] for draft in drafts}) == 1 and all(
         len(draft.folders) > 1 for draft in drafts
     ):
@@ -284,19 +327,27 @@ def read_folders(drafts: Sequence[Draft], are_patients: Iterable[str] = ()) -> l
     )
 
 
+def _read_sites(drafts: Sequence[Draft]) -> None:
+    """Top folders such as `Hospital A` and `centre2` are sites."""
+    tops = {draft.folders[0] if draft.folders else "" for draft in drafts}
+    if len(tops) > 1 and all(_SITES.fullmatch(" ".join(split_words(name))) for name in tops):
+        for draft in drafts:
+            draft.columns["site"], draft.folders = draft.folders[0], draft.folders[1:]
+
+
 def _are_classes(tops: Counter[str]) -> bool:
     """Folders that could be people are never taken as classes, since a class's name is printed in reports."""
     if not 2 <= len(tops) <= _MOST_CLASSES:
         return False
-    known = [name for name in tops if _DIAGNOSES.fullmatch(" ".join(split_words(name)))]
+    known = [name for name in tops if _is_diagnosis(name)]
     could_be_people = any(
         re.search(r"\d\d|\^|,|[A-Z]\w+[ _.-][A-Z]|\w\d", name) for name in set(tops) - set(known)
     )
     if could_be_people or set(tops) == {"0", "1"}:
         return not could_be_people
-    is_plain = all(
-        (name.islower() and name.isalpha()) or (len(name) == 1 and name.isalpha()) for name in tops
-    )
+    # Unknown words may be surnames. Such folders are many, capitalised, and hold few cases each.
+    is_plain = all(name.isalpha() and (name.islower() or (name.isupper() and len(name) < 5)) for name in tops)
+    least = (3, 10, 30)[(not is_plain) + (len(tops) > _FEW_FOLDERS)]
     return len(known) >= len(tops) / 2 or (
-        tops.total() >= (3 if is_plain else 10) * len(tops) and not any(map(str.isdecimal, tops))
+        tops.total() >= least * len(tops) and not any(map(str.isdecimal, tops))
     )

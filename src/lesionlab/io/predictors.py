@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -67,8 +68,13 @@ def _number_columns(frame: pd.DataFrame, headings: Sequence[str]) -> dict[str, n
     chosen = frame[list(headings)]
     if all(dtype.kind in "biuf" for dtype in chosen.dtypes):
         return dict(zip(headings, chosen.to_numpy(dtype=float, na_value=np.nan).T, strict=True))
+    table = chosen.to_numpy(dtype=object)
+    # A program's own table is all numbers, and its cells lie in memory row by row.
+    rows = list(takewhile(lambda row: row is not None, (plain_numbers(row, mark) for row in table)))
+    if len(rows) == len(table):
+        return dict(zip(headings, np.stack(rows, axis=1), strict=True))  # type: ignore[arg-type]
     columns = {}
-    for heading, cells in zip(headings, chosen.to_numpy(dtype=object).T, strict=True):
+    for heading, cells in zip(headings, table.T, strict=True):
         values = plain_numbers(cells, mark)
         # A stray word among numbers is refused by name; a column of words or codes is simply no feature.
         if values is None and number_share(cells) > 0.5 and not _is_code(heading, cells):

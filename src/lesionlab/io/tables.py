@@ -61,16 +61,13 @@ def find_column(frame: pd.DataFrame, name: str) -> str | None:
     """The column of that name. An exact spelling wins over another letter case or spacing."""
     if name in frame.columns:
         return name
-    headings = frame.columns.tolist()
-    for simplify in (lambda heading: str(heading).strip().casefold(), heading_key):
-        wanted = simplify(name)
-        found = [heading for heading in headings if simplify(heading) == wanted]
-        if len(found) > 1:
-            problem = f"Columns '{found[0]}' and '{found[1]}' could both be '{name}'."
-            raise InputError(problem, "Rename one, or give its exact spelling.", kind="bad-table")
-        if found:
-            return found[0]
-    return None
+    wanted = heading_key(name)
+    found = [heading for heading in frame.columns.tolist() if heading_key(heading) == wanted]
+    found = [h for h in found if str(h).strip().casefold() == name.strip().casefold()] or found
+    if len(found) > 1:
+        problem = f"Columns '{found[0]}' and '{found[1]}' could both be '{name}'."
+        raise InputError(problem, "Rename one, or give its exact spelling.", kind="bad-table")
+    return found[0] if found else None
 
 
 def require_column(frame: pd.DataFrame, name: str, file: str | Path = "") -> str:
@@ -186,8 +183,9 @@ def _to_frame(all_rows: Rows, expected: set[str], path: Path) -> pd.DataFrame:
         ]
     kept = [index for index, heading in enumerate(headings) if heading or not pd.isna(cells[:, index]).all()]
     names = _unique_headings([headings[index] for index in kept], expected, path)
-    frame = pd.DataFrame(cells[:, kept], columns=pd.Index(names, dtype=object), dtype=object)
-    sample = itertools.islice(itertools.chain.from_iterable(row for _, row in body), 20_000)
+    cells = cells if len(kept) == width else cells[:, kept]
+    frame = pd.DataFrame(cells, columns=pd.Index(names, dtype=object), dtype=object, copy=False)
+    sample = itertools.islice(itertools.chain.from_iterable(row for _, row in body), 5_000)
     frame.attrs["decimal"] = decimal_mark(sample)
     return frame
 

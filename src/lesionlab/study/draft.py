@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import os
+import re
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -21,25 +22,12 @@ from lesionlab.io.layout import Draft, Named, holds_mask, name_files, pair_files
 from lesionlab.io.tables import read_table
 from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
 from lesionlab.study.draft_labels import Sheet
+from lesionlab.study.quick_checks import clusters, sharing
 
 KEY_FORMAT = 1
 _UNPAIRED_SHOWN = 10
-_NEVER_DICOM = (
-    ".csv",
-    ".tsv",
-    ".xlsx",
-    ".txt",
-    ".json",
-    ".xml",
-    ".pdf",
-    ".html",
-    ".md",
-    ".zip",
-    ".raw",
-    ".img",
-    ".exe",
-    ".dll",
-)
+_NEVER_DICOM = re.compile(r"\.(csv|tsv|xlsx|txt|json|xml|pdf|html|md|zip|raw|img|exe|dll)", re.IGNORECASE)
+_FULL_NAME = re.compile(r"(?<![^\W\d_])([^\W\d_]{2,})[ _^,.-]+(?=([^\W\d_]{2,}))")
 
 
 def draft(
@@ -114,7 +102,7 @@ def _find_cases(root: Path) -> tuple[list[Draft], list[Finding]]:
     others = sorted(set(files) - set(plain))
     scans: list[Draft] = []
     findings: list[Finding] = []
-    if unknown := [file for file in others if file.suffix.lower() not in _NEVER_DICOM]:
+    if unknown := [file for file in others if not _NEVER_DICOM.fullmatch(file.suffix)]:
         from lesionlab.io.dicom.export import draft_dicom
 
         scans, findings = draft_dicom(unknown, root)
@@ -220,11 +208,12 @@ class _Key:
 
 
 def _ids(drafts: Sequence[Draft], key: _Key) -> list[str]:
-    """A file's own name serves, unless it lies in a patient's folder, where it may well repeat that name."""
-    names = Counter(draft.file_name.casefold() for draft in drafts)
+    """A file's own name serves, unless it reads like a person's, or lies in a patient's folder."""
+    names_as_written = [draft.file_name for draft in drafts]
+    names = Counter(map(str.casefold, names_as_written))
     is_plain = all(not draft.patient and draft.file_name for draft in drafts) and max(names.values()) == 1
-    if is_plain:
-        return [draft.file_name for draft in drafts]
+    if is_plain and not any(map(_could_name_someone, names_as_written)):
+        return names_as_written
     seen: Counter[str] = Counter()
     ids = []
     for draft in drafts:
@@ -234,24 +223,38 @@ def _ids(drafts: Sequence[Draft], key: _Key) -> list[str]:
     return ids
 
 
+def _could_name_someone(name: str) -> bool:
+    """Two capitalised words in a row, as in `Doe_Jane` or `DOE^JANE`."""
+    pairs = _FULL_NAME.findall(name)
+    return "^" in name or any(first[0].isupper() and second.istitle() for first, second in pairs)
+
+
+def _patients(drafts: Sequence[Draft]) -> list[str]:
+    """Each case's patient, or "". Cases that the folders, the sheet or one image link are one patient."""
+    images = [(*draft.images.values(), *draft.series.values()) for draft in drafts]
+    patients = [draft.patient or draft.columns.get("group", "") for draft in drafts]
+    keys = (
+        (row, (kind, key))
+        for row, draft in enumerate(drafts)
+        for kind, key in enumerate((draft.patient.casefold(), draft.columns.get("group"), images[row]))
+        if key
+    )
+    for rows in clusters(len(drafts), sharing(keys)):
+        name = min(filter(None, (patients[row] for row in rows)), default="") or drafts[rows[0]].key
+        for row in rows:
+            patients[row] = name
+    return patients
+
+
 def _table(drafts: Sequence[Draft], ids: Sequence[str], key: _Key, folder: Path) -> pd.DataFrame:
     sequences = list(dict.fromkeys(name for draft in drafts for name in draft.images or draft.masks))
     is_lone = all(len(draft.images or draft.masks) == 1 for draft in drafts) and (
         len(sequences) == 1 or all(not draft.file_name for draft in drafts)
     )
     shares_mask = is_lone or all(set(draft.masks) <= {""} for draft in drafts)
-    sharing = Counter(
-        tuple(draft.images.values()) + tuple(draft.series.values()) for draft in drafts if draft.images
-    )
     rows = []
-    for draft, name in zip(drafts, ids, strict=True):
+    for draft, name, patient in zip(drafts, ids, _patients(drafts), strict=True):
         row = {"id": name, "label": "", **draft.columns}
-        has_siblings = sharing[tuple(draft.images.values()) + tuple(draft.series.values())] > 1
-        patient = (
-            draft.patient
-            or row.get("group")
-            or (str(next(iter(draft.images.values())).name) if has_siblings else "")
-        )
         if patient:
             row["group"] = key.name("patient", patient.casefold(), patient)
         for sequence, path in draft.images.items():

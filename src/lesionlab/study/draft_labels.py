@@ -12,14 +12,17 @@ import pandas as pd
 from lesionlab.core.cohort import ROLES
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.io.files import stem
-from lesionlab.io.headings import LABEL_WORDS, is_identifier, is_row_index, names_patient, words
+from lesionlab.io.headings import LABEL_WORDS, is_identifier, is_row_index, name_key, names_patient, words
 from lesionlab.io.layout import Draft
-from lesionlab.io.tables import find_column, read_table, require_column
+from lesionlab.io.tables import find_column, read_table, require_column, tidy_labels
 
 # These never go into the cohort table, from where they could reach a report.
 _PERSONAL = re.compile(
-    r".*\b((sur|fore|first|last|family|file)?name|nom|birth\w*|dob|born|address|phone|e?mail|initials|ssn|nhs|postcode|zip|path|file)\b.*"
+    r".*\b(\w*names?|(pr[eé]|cog)?nome?|nombre|apellidos?|birth\w*|dob|born|geburts\w*|naissance|nacimiento|"
+    r"address|(tele)?phone|e?mail|initials|ssn|nhs|postcode|zip|path|file)\b.*"
 )
+_DIAGNOSIS = re.compile(r"((final|histo\w*|patho\w*) )?(diagn[oó]s\w*|histo(patho)?log\w*)( result)?")
+_MOST_KINDS = 5
 _OUR_HEADINGS = re.compile(r"(image|mask|use_series)(_.*)?", re.IGNORECASE)
 
 
@@ -60,10 +63,19 @@ class Sheet:
 
     def _find_label(self) -> str | None:
         others = self._copied()
-        named = find_column(self.frame, "label") or next(
-            (h for w in LABEL_WORDS for h in others if words(h) == w), None
-        )
-        return named or (others[0] if len(others) == 1 else None)
+        likely = [
+            *(h for word in LABEL_WORDS for h in others if words(h) == word),
+            *(h for h in others if _DIAGNOSIS.fullmatch(words(h))),
+            *filter(self._sorts_into_kinds, others),
+            *(others if len(others) == 1 else ()),
+        ]
+        return find_column(self.frame, "label") or next(iter(likely), None)
+
+    def _sorts_into_kinds(self, heading: str) -> bool:
+        """Doctors' sheets say `Group` for cases and controls, which is no patient."""
+        values = tidy_labels(self.frame[heading]).dropna()
+        is_kind = values.nunique() <= _MOST_KINDS and not values.str.contains(r"\D\d|\d\d").any()
+        return words(heading) == "group" and is_kind and len(values) >= 2 * values.nunique()
 
     def _copied(self) -> list[str]:
         return [
@@ -79,6 +91,7 @@ class Sheet:
     ) -> tuple[list[Finding], list[tuple[str, str, str, str]]]:
         """Copy each case's row into its columns. Returns findings, and what is unmatched on either side."""
         names = {h: h.lower() if h.lower() in ROLES else h for h in self._copied() if h.lower() != "label"}
+        names |= {h: "sheet_group" for h in names if self._sorts_into_kinds(h)}
         names |= {self.label: "label"} if self.label else {}
         subjects = [h for h in self.frame.columns if names_patient(h)] + [
             h for h in self.frame.columns if words(h) == "lesion id"
@@ -152,7 +165,7 @@ def _match(column: pd.Series, drafts: Sequence[Draft], *, is_named: bool) -> lis
     if not is_key and (is_measure or len(set(filled)) < 0.8 * len(filled)):
         return found
     taken: set[int] = set()
-    for spell in (_exact, _without_zeros, _number_alone):
+    for spell in (_exact, _without_zeros, name_key, _number_alone):
         free = {row: cell for row, cell in enumerate(cells) if cell and row not in taken}
         if spell is _number_alone and not all(cell.isdecimal() for cell in filled):
             # Only one side may lack the letters: A7 is not B7.

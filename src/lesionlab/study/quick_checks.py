@@ -46,12 +46,12 @@ def join_by_signature(cohort: Cohort, signatures: Iterable[tuple[str, str]]) -> 
     known = [(row_of[name], text) for name, text in signatures if name in row_of]
     pairs = [(known[a][0], known[b][0]) for a, b in alike_pairs([text for _, text in known])]
     most = min(_MOST_COPIES, max(4, len(row_of) // 4))
-    small = [rows for rows in _clusters(len(row_of), pairs) if len(rows) <= most]
+    small = [rows for rows in clusters(len(row_of), pairs) if len(rows) <= most]
     what = "the same image, perhaps resized or saved again"
     return _join(cohort, ((rows[0], row) for rows in small for row in rows[1:]), what)
 
 
-def _sharing(keys: Iterable[tuple[int, Hashable]]) -> Iterator[Pair]:
+def sharing(keys: Iterable[tuple[int, Hashable]]) -> Iterator[Pair]:
     first: dict[Hashable, int] = {}
     return ((first[key], row) for row, key in keys if first.setdefault(key, row) != row)
 
@@ -70,16 +70,16 @@ def _same_files(cohort: Cohort) -> Iterator[Pair]:
     digests: dict[Source | None, str] = {
         source: fingerprint(replace(source, segment=None)) for source in sources
     }
-    return _sharing((row, (digests[a], digests.get(b))) for row, a, b in candidates if digests[a] != MISSING)
+    return sharing((row, (digests[a], digests.get(b))) for row, a, b in candidates if digests[a] != MISSING)
 
 
 def _same_rows(features: pd.DataFrame) -> Iterator[Pair]:
     values = np.nan_to_num(features.to_numpy(dtype=float)) + 0.0
     is_telling = (values != values.round()).sum(axis=1) >= _TELLING_VALUES
-    return _sharing((int(row), values[row].tobytes()) for row in np.flatnonzero(is_telling))
+    return sharing((int(row), values[row].tobytes()) for row in np.flatnonzero(is_telling))
 
 
-def _clusters(count: int, pairs: Iterable[Pair]) -> list[list[int]]:
+def clusters(count: int, pairs: Iterable[Pair]) -> list[list[int]]:
     """The sets of two or more rows that the pairs link."""
     parents = list(range(count))
 
@@ -100,12 +100,12 @@ def _clusters(count: int, pairs: Iterable[Pair]) -> list[list[int]]:
 def _join(cohort: Cohort, pairs: Iterable[Pair], what: str) -> Cohort:
     table = cohort.table
     groups = table["group" if "group" in table else "id"].tolist()
-    copies = _clusters(len(table), pairs)
+    copies = clusters(len(table), pairs)
     findings = [found for rows in copies if (found := _describe_copies(cohort, rows, groups, what))]
     findings = [finding for finding in findings if finding not in cohort.findings]
     links = [(rows[0], row) for rows in copies for row in rows[1:] if groups[row] != groups[rows[0]]]
     if links:
-        for rows in _clusters(len(table), [*links, *_sharing(enumerate(groups))]):
+        for rows in clusters(len(table), [*links, *sharing(enumerate(groups))]):
             for row in rows:
                 groups[row] = groups[rows[0]]
         table = table.drop(columns="group", errors="ignore")

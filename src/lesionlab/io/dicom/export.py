@@ -30,6 +30,7 @@ _MR_SEQUENCES = {
 _NOT_FOR_MEASURING = re.compile(
     r"locali[sz]er|scout|survey|topogram|screen ?save|dose|report|3.?pl", re.IGNORECASE
 )
+_PLACEHOLDER = re.compile(r"(anon[a-z]*|unknown|none|removed|0+)?\W*", re.IGNORECASE)
 
 
 @dataclass
@@ -255,7 +256,8 @@ def _name_patients(drafts: Sequence[Draft], findings: list[Finding]) -> None:
     """Some anonymisers give every patient the same number, and then only the folders tell them apart."""
     folders = {draft.folders for draft in drafts}
     patients = {draft.patient for draft in drafts}
-    if len(patients) == 1 and len(folders) > 2:
+    is_placeholder = all(_PLACEHOLDER.fullmatch(patient) for patient in patients)
+    if len(patients) == 1 and len(folders) > (1 if is_placeholder else 2):
         for draft in drafts:
             draft.patient, draft.names = "", draft.names[2:]
         problem = "All files carry one patient number, so patients are told apart by their folders."
