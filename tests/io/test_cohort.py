@@ -364,3 +364,14 @@ def test_a_class_may_not_hold_a_bar(tmp_path):
     assert cohort_of(tmp_path, text, classes="bad=mel|bcc,nv").table["label"].tolist() == ["bad", "nv"]
     with pytest.raises(InputError, match=r"holds a \|"):
         cohort_of(tmp_path, "label,f\na,0.5\nb,0.7\n", classes="x|y=a,b")
+
+
+def test_birth_dates_written_as_numbers_are_no_features(tmp_path):
+    dates = np.random.default_rng(0).integers(1940, 1990, N) * 10_000 + 417
+    cohort = features(tmp_path, {"DOB": dates, "Study date": dates + 300_000, "birth weight": dates % 4001})
+    assert cohort.features == ("f0", "f1", "birth weight")
+
+
+def test_a_class_called_average_is_no_row_of_totals(tmp_path):
+    cohort = cohort_of(tmp_path, "label,f,g\naverage,.5,\ngood,.6,.1\naverage,.2,\nTotal,1.3,\n")
+    assert cohort.table["label"].tolist() == ["average", "good", "average"]

@@ -315,3 +315,10 @@ def test_a_few_bright_labels_are_not_merged_as_a_soft_mask(tmp_path):
     labels[10:30, 10:30] = np.repeat([225, 235, 245, 255], 5)
     with pytest.raises(InputError, match="4 segments"):
         read_mask(save_picture(tmp_path / "m.png", labels))
+
+
+def test_labels_blurred_by_niftis_scaling_keep_their_numbers(tmp_path):
+    labels = REGION * 1.0
+    labels[3, 12:15, 7:9], labels[0, :2, :2] = 3, 4
+    nibabel.save(nibabel.Nifti1Image(labels.T, np.eye(4), dtype=np.uint8), tmp_path / "m.nii")
+    np.testing.assert_array_equal(read_mask(tmp_path / "m.nii", segment=3).data, labels == 3)

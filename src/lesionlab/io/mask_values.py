@@ -42,6 +42,14 @@ def find_segments(values: np.ndarray, *, is_lossy: bool = False) -> Found:
     if len(levels) + (count < values.size) <= 2:
         return _one(values != _background(values)), ()
     is_whole = bool((levels == np.round(levels)).all())
+    # NIfTI's scaling may store label 2 as 1.992.
+    if (
+        not is_whole
+        and len(levels) <= _FEW_LABELS
+        and top > 1.5
+        and np.abs(levels - levels.round()).max() < 0.05
+    ):
+        return find_segments(values.round())
     could_be_soft = is_lossy or not is_whole or _could_be_shades(values, levels)
     if could_be_soft and (region := _cut_soft_edges(values, float(top))) is not None:
         problem = "The mask has soft edges, from smoothing or JPEG, and was cut at half of its top value."

@@ -18,6 +18,7 @@ from lesionlab.io.tables import tidy_labels, to_numbers
 _NEVER_FEATURES = re.compile(
     r"(.*_)?diagnostics_.*|use[ _](series|volume|segment).*|label|group|site|split|spacing", re.I
 )
+_DATE_OR_CONTACT = re.compile(r"(.+ )?(date|dob|birthdate|birthday|(tele)?phone|postcode|zip code)( .+)?")
 # Under this many cases, a column may count them or match their labels by chance.
 _ENOUGH_CASES = 12
 _MOST_CATEGORIES = 12
@@ -97,7 +98,7 @@ def _identifies_rows(heading: str, values: np.ndarray) -> bool:
     filled = values[np.isfinite(values)]
     if (filled != np.round(filled)).any() or is_measured(heading):
         return False
-    if is_row_index(heading) or is_identifier(heading):
+    if is_row_index(heading) or is_identifier(heading) or _DATE_OR_CONTACT.fullmatch(words(heading)):
         return True
     if len(filled) < _ENOUGH_CASES:
         return False

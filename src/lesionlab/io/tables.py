@@ -166,7 +166,8 @@ def _to_frame(all_rows: Rows, expected: set[str], path: Path) -> pd.DataFrame:
     start = _heading_row([row for _, row in numbered[:_ROWS_SEARCHED_FOR_HEADINGS]], expected)
     headings = numbered[start][1]
     body = [(number, row) for number, row in numbered[start + 1 :] if row != headings]
-    body = [(number, row) for number, row in body if not _is_remark(row, len(headings))]
+    openings = Counter(next(filter(None, row)) for _, row in body)
+    body = [(number, row) for number, row in body if not _is_remark(row, len(headings), openings)]
     body = body[1:] if _has_units_row([row for _, row in body[:6]]) else body
     if body and all(len(row) == len(headings) + 1 for _, row in body) and all(row[-1] for _, row in body):
         headings = _with_row_names(headings, [row for _, row in body])
@@ -190,12 +191,14 @@ def _to_frame(all_rows: Rows, expected: set[str], path: Path) -> pd.DataFrame:
     return frame
 
 
-def _is_remark(row: Sequence[str], width: int) -> bool:
+def _is_remark(row: Sequence[str], width: int, openings: Counter[str]) -> bool:
     """A comment line, or a row of totals, which is known by its first word and its gaps."""
     first = next(cell for cell in row if cell)
     if first.startswith(("# ", "```")) and _filled(row) < width:
         return True
-    return _filled(row) < width and bool(_TOTAL_WORDS.fullmatch(first))
+    # On several rows, `average` is a grade or a class.
+    is_summary = _TOTAL_WORDS.fullmatch(first) and (openings[first] == 1 or "total" in first.lower())
+    return bool(is_summary) and _filled(row) < width
 
 
 def _has_units_row(top: Rows) -> bool:
