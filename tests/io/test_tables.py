@@ -232,3 +232,14 @@ def test_safe_names_stay_apart_and_inside_their_folder():
         for name in names
     )
     assert not {"CON", "nul.txt", "x."} & set(names)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz", "t.xlsx"])
+def test_control_characters_are_written_as_spaces(tmp_path, name):
+    notes = [f"a{character}b" for character in "\0\r\x1a\ufffe\uffff\udc80"]
+    frame = pd.DataFrame({"id": list("uvwxyz"), "no\0te": notes}, dtype=object)
+    assert read_table(write_table(frame, tmp_path / name))["no te"].tolist() == ["a b"] * 6
+
+
+def test_a_full_stop_makes_no_new_class():
+    assert tidy_labels(pd.Series(["benign", "Benign.", "benign"])).tolist() == ["benign"] * 3

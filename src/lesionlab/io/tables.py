@@ -86,7 +86,7 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def label_key(label: str) -> str:
     """What two spellings of one class share."""
-    return unicodedata.normalize("NFKC", _plain(label)).casefold()
+    return unicodedata.normalize("NFKC", re.sub(r"(?<=[^\W\d])\.$", "", _plain(label))).casefold()
 
 
 def _plain(label: str) -> str:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
+# What XML or UTF-8 cannot hold, or a reader would take for the end of a row or of the text.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 # Text that a spreadsheet would run. A quote is put before it, and taken off again by `read_table`.
 FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
@@ -129,8 +131,11 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> Path:
 
 
 def _as_text(cell: object) -> object:
-    is_formula = isinstance(cell, str) and FORMULA_START.match(cell) and not _PLAIN_NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
+    if not isinstance(cell, str):
+        return cell
+    text = _UNWRITABLE.sub(" ", cell)
+    is_formula = FORMULA_START.match(text.lstrip(" ")) and not _PLAIN_NUMBER.fullmatch(text)
+    return f"'{text.lstrip(' ')}" if is_formula else text
 
 
 def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
@@ -157,7 +162,7 @@ def _rows(frame: pd.DataFrame) -> list[list[object]]:
 
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
@@ -167,7 +172,7 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         if value is None or isinstance(value, int):
             return value
         # openpyxl would round a float to 16 digits, and take text that starts with = for a formula.
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", str(value)))
+        cell = WriteOnlyCell(sheet, _UNWRITABLE.sub(" ", str(value)))
         cell.data_type = "n" if isinstance(value, float) and np.isfinite(value) else "s"
         return cell
 
