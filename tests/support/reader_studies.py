@@ -92,3 +92,17 @@ def served(study, port=0):
             yield process, process.stdout.readline().split()[-1].partition("/organiser#")[0]
         finally:
             process.kill()
+
+
+def answer_everything(folder):
+    """Has every reader of a study give seeded random answers, with no server."""
+    from lesionlab.readers.store import Answer, Store
+
+    generator = np.random.default_rng(0)
+    with Store.open(folder) as store:
+        for reader in store.readers():
+            while turn := store.turn(reader):
+                answer = Answer(
+                    str(generator.choice(store.manifest.classes)), int(generator.integers(1, 6)), "", 1.0
+                )
+                store.save(reader, turn.number, turn.stage, answer)

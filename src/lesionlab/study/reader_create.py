@@ -77,8 +77,6 @@ def create_reader_study(
 
     folder = RunFolder(Path(run))
     model = folder.model_name(model)
-    if cohort is not None:
-        folder.settings = folder.settings.model_copy(update={"cohort": str(Path(cohort).absolute())})
     display = {"fixed": fixed_display, "windows": dict(map(_parse_window, windows)), "zoom": zoom}
     settings = ReaderStudySettings.parse(
         {
@@ -103,7 +101,7 @@ def create_reader_study(
     # Of several repeats the first is shown: a mean of them would be an answer that no fitted model gave.
     predictions = predictions[predictions["model"] == model].sort_values("repeat", kind="stable")
     source = HeldOut(
-        folder.cohort(), predictions.drop_duplicates("id"), tuple(folder.classes), folder.positive
+        folder.cohort(cohort), predictions.drop_duplicates("id"), tuple(folder.classes), folder.positive
     )
     return build_study(source, people, settings, Path(out))
 

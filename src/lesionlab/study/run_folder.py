@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lesionlab.core.cohort import Cohort
+from lesionlab.core.cohort import Case, Cohort
 from lesionlab.core.errors import Finding, InputError, suggest
 from lesionlab.core.images import Source
 from lesionlab.core.version import __version__
@@ -149,24 +149,26 @@ class RunFolder(Results):
         numbers = {name: to_numbers(frame[name]) for name in frame if name.startswith("p_")}
         return frame.assign(**numbers).astype({"repeat": int, "fold": int})
 
-    def cohort(self) -> Cohort:
-        """The run's table, read again, with the masks that the run made."""
+    def cohort(self, table: str | Path | None = None) -> Cohort:
+        """The run's table, or `table` in its place, read again with the masks that the run made."""
         from lesionlab.io.cohort import read_cohort
-        from lesionlab.io.write import safe_name
 
-        if self.settings.cohort is None:
+        table = table or self.settings.cohort
+        if table is None:
             problem = "This run was given its table in Python, so it does not know where its images are."
             raise InputError(problem, "Save the table as a file, and run that.", self.folder)
-        cohort = read_cohort(self.settings.cohort, self.settings.table)
-        cases = []
-        for case in cohort.cases:
-            names = {sequence: f"{case.id}_{sequence}" if sequence else case.id for sequence in case.images}
-            made = {key: self.folder / "masks" / f"{safe_name(name)}.png" for key, name in names.items()}
-            given = {key: mask for key, mask in case.masks.items() if mask.path.exists()}
-            cases.append(
-                replace(case, masks={k: Source(path) for k, path in made.items() if path.exists()} | given)
-            )
-        return replace(cohort, cases=tuple(cases))
+        cohort = read_cohort(table, self.settings.table)
+        return replace(cohort, cases=tuple(map(self._with_made_masks, cohort.cases)))
+
+    def _with_made_masks(self, case: Case) -> Case:
+        from lesionlab.study.photos_masks import MaskJob
+
+        masks = dict(case.masks)
+        for sequence in case.images:
+            made = MaskJob(case, sequence, self.folder / "masks", method="").path
+            if made.exists() and not (sequence in masks and masks[sequence].path.exists()):
+                masks[sequence] = Source(made)
+        return replace(case, masks=masks)
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
