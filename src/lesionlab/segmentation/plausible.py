@@ -67,7 +67,7 @@ def require_lesion_at(rgb: np.ndarray, mask: np.ndarray) -> None:
     skin = fit_skin(view, around)
     differences = contrast(view.lab, skin)
     require_lesion(
-        view, region, skin, usable, rank(differences[region], 0.75) - rank(differences[around], 0.5)
+        view, region, skin, usable, rank(differences[region], 0.9) - rank(differences[around], 0.5)
     )
 
 

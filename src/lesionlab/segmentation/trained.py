@@ -24,7 +24,7 @@ from lesionlab.segmentation.view import shrink_picture
 
 FORMAT = 1
 _KEY = "lesionlab-segmenter"
-_INPUT_PIXELS = 128 * 96
+_INPUT_PIXELS = 160 * 128
 
 
 class NetFacts(Options):

@@ -59,7 +59,7 @@ def fit_unet(
         moved = _move(stacked[rows] / 255)
         return _relight(moved[:, :3]), moved[:, 3:]
 
-    schedule = Schedule(epochs, batch_size=16, learning_rate=4e-3, anneal=True, seed=seed, label="Training")
+    schedule = Schedule(epochs, batch_size=16, learning_rate=2.5e-3, anneal=True, seed=seed, label="Training")
     with seeded(seed, threads=threads):
         net = UNet().to(pick_device(), memory_format=torch.channels_last)
         train(net, gradient_descent(net, _loss, batch), len(pictures), schedule)
@@ -80,10 +80,10 @@ def _uniform(reach: float, *shape: int) -> torch.Tensor:
 def _move(batch: torch.Tensor) -> torch.Tensor:
     """Mirror, turn, zoom and shift each picture with its mask."""
     count, _, height, width = batch.shape
-    angle, zoom = _uniform(0.3, count), (_uniform(0.25, count) - 0.08).exp()
+    angle, zoom = _uniform(0.2, count), (_uniform(0.14, count) - 0.06).exp()
     cosine, sine = zoom * angle.cos(), zoom * angle.sin()
     turn = torch.stack([cosine, -sine * height / width, sine * width / height, cosine], dim=1).view(-1, 2, 2)
-    transform = torch.cat([turn * _uniform(1, count, 1, 2).sign(), _uniform(0.12, count, 2, 1)], dim=2)
+    transform = torch.cat([turn * _uniform(1, count, 1, 2).sign(), _uniform(0.07, count, 2, 1)], dim=2)
     grid = functional.affine_grid(transform, list(batch.shape), align_corners=False)
     return functional.grid_sample(batch, grid, padding_mode="border", align_corners=False)
 
@@ -91,9 +91,9 @@ def _move(batch: torch.Tensor) -> torch.Tensor:
 def _relight(pictures: torch.Tensor) -> torch.Tensor:
     """Another exposure and white balance, and now and then a lens's dark corners."""
     count, _, height, width = pictures.shape
-    gains = (_uniform(0.15, count, 1, 1, 1) + _uniform(0.08, count, 3, 1, 1)).exp()
+    gains = (_uniform(0.08, count, 1, 1, 1) + _uniform(0.04, count, 3, 1, 1)).exp()
     radii = torch.hypot(torch.linspace(-1, 1, width), torch.linspace(-1, 1, height)[:, None] * height / width)
-    lens = torch.where(torch.rand(count, 1, 1, 1) < 0.15, 1.1 + _uniform(0.1, count, 1, 1, 1), 9.0)
+    lens = torch.where(torch.rand(count, 1, 1, 1) < 0.06, 1.1 + _uniform(0.1, count, 1, 1, 1), 9.0)
     return (pictures * gains * (10 * (lens - radii)).clamp(0.05, 1)).clamp(0, 1)
 
 

@@ -22,7 +22,7 @@ from lesionlab.study.workers import run_tasks
 
 _FEWEST_GROUPS = 5
 _HELD_OUT = 0.15
-_PICTURES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 70_000, 5, 400
+_PICTURES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 100_000, 5, 400
 _KEPT_SIZE = (256, 192)
 
 
