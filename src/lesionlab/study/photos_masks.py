@@ -81,7 +81,9 @@ def write_masks(wanted: Sequence[MaskJob], cache: Cache, jobs: int | None) -> li
 def _set_aside_stale(wanted: Sequence[MaskJob]) -> dict[str, tuple[Finding]]:
     """Move a person's mask out of the way if the photograph under its id is no longer the one it was for."""
     folder = wanted[0].folder
-    record = read_json(folder / _RECORD) if (folder / _RECORD).exists() else {"format": 1, "photographs": {}}
+    record: dict[str, Any] = {"format": 1, "photographs": {}}
+    if (folder / _RECORD).exists():
+        record = read_json(folder / _RECORD)
     if record.get("format") != 1:
         raise InputError("A newer lesionlab wrote these masks.", "Upgrade lesionlab.", folder)
     known, findings = record["photographs"], {}
