@@ -1,4 +1,4 @@
-"""Runs the commands and the Python that the manual shows, each page on synthetic files of the names it uses."""
+"""Runs the commands and the Python in the manual, each page on synthetic files of the names it uses."""
 
 import re
 import shlex

@@ -169,7 +169,7 @@ def _draw_roc(figures: Mapping[str, Figures], shown: tuple[str, ...], figure: Fi
 
 def _confusion_chart(figures: Mapping[str, Figures]) -> Chart:
     first = next(iter(figures.values())).predictions
-    side = 1.4 + 0.5 * len(first.classes)
+    side = 1.6 + 0.5 * len(first.classes)
     columns = max(1, int(10.5 // side))
     caption = "Confusion matrices. The shade is the share of each true class."
     if first.repeats.max() > 0:

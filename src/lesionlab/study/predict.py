@@ -112,7 +112,12 @@ def _validate(folder: Path, run: RunFolder, name: str, cohort: Cohort, answers: 
     if known_labels(run, cohort).nunique() < 2:
         problem = f"There is no report, since the labels hold fewer than two of {', '.join(run.classes)}."
         return [Finding("note", "not-scored", problem)]
-    findings = write_validation(folder, run, name, cohort, answers.table, answers.z_scores)
+    try:
+        findings = write_validation(folder, run, name, cohort, answers.table, answers.z_scores)
+    except InputError as error:  # the predictions stand, even where their report has no place
+        return [
+            replace(error.finding, severity="warning", fix="There is no report. Name a folder with --report.")
+        ]
     log.info("The cases have labels, so they were scored too: %s", folder / "report.html")
     return findings
 
