@@ -93,7 +93,7 @@ def _seconds_a_row(dataset: Dataset, arm: Arm, options: ModelOptions) -> float:
         if _has_gpu(options):
             return epochs * (1e-4 + 4e-9 * pixels)
         return epochs * (
-            3.5e-6 * max(shape) + 1.3e-8 * pixels if arm.pixel_kind == "mask" else 3.5e-7 * pixels
+            4.5e-6 * max(shape) + 1.75e-8 * pixels if arm.pixel_kind == "mask" else 3.5e-7 * pixels
         )
     return {
         "auto": 1.1e-4 + 3.5e-7 * columns,

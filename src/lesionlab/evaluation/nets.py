@@ -34,7 +34,7 @@ class RandomTrial:
     random: np.random.Generator
 
     def suggest_categorical(self, name: str, choices: Sequence[int]) -> Any:
-        return choices[self.random.integers(len(choices))]
+        return choices[int(self.random.integers(len(choices)))]
 
     def suggest_float(self, name: str, low: float, high: float, *, log: bool) -> float:
         share = self.random.random()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from lesionlab.models.pipeline import transformed
 from lesionlab.models.scaling import Standardiser, TailTamer
 from lesionlab.stats.splits import fewest_groups, grouped_folds
 
-_SCALES = ("robust", "rank")
+_SCALES: tuple[Literal["robust", "rank"], ...] = ("robust", "rank")
 # Favoured columns are repeated until they make up this share of the table, but no more often than this.
 _FAVOURED_SHARE, _MOST_COPIES = 0.1, 50
 # Keeps a member that is certain, and wrong, from outvoting the others.

@@ -146,7 +146,7 @@ def _split(
         low, high = 255, 0
         for position in range(size):
             rank = ranks[position] = codes[column, members[position]]
-            low, high = min(low, np.int64(rank)), max(high, np.int64(rank))
+            low, high = min(low, int(rank)), max(high, int(rank))
         if low == high:
             continue
         tried += 1

@@ -65,7 +65,7 @@ class Trees:
         totals = np.zeros((len(X), self.value.shape[1]))
         nodes = self.feature, self.threshold, self.left, self.size, self.value
         _add_leaves(
-            np.require(X, np.float64, "CW"), self.roots[:n_trees], *nodes, max_depth, min_split, totals
+            np.require(X, np.float64, ["C", "W"]), self.roots[:n_trees], *nodes, max_depth, min_split, totals
         )
         return totals
 

@@ -13,7 +13,6 @@ from torch import nn
 
 from lesionlab.models.nets.classifier import NetClassifier, dense_layers
 from lesionlab.models.nets.patches import shared_patch_features
-from lesionlab.models.nets.training import Epoch, rounded_products
 
 # Below this many pixels, precision costs nothing that matters.
 _SMALL = 256
@@ -44,7 +43,10 @@ class ConvNet(nn.Module):
             and pictures.dtype == torch.uint8
             and pictures.shape[1] == 1
         ):
-            return self.head(shared_patch_features(pictures[:, 0].numpy(), self.convolutions, self.norms))
+            # Every batch has new shapes here, and a CPU would compile a sixteen-bit kernel for each.
+            with torch.autocast("cpu", enabled=False):
+                features = shared_patch_features(pictures[:, 0].numpy(), self.convolutions, self.norms)
+            return self.head(features)
         maps = pictures.to(self.norms[0].weight.dtype) / 255 if pictures.dtype == torch.uint8 else pictures
         maps = maps.contiguous(memory_format=torch.channels_last)
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
@@ -118,13 +120,8 @@ class CNNClassifier(NetClassifier):
     def _for_prediction(self, module: nn.Module) -> nn.Module:
         return module.double() if self.n_features_in_ < _SMALL else module
 
-    def _epoch(self, module: nn.Module, X: Any, y: np.ndarray, learn: np.ndarray, seed: int) -> Epoch:
-        run_epoch = super()._epoch(module, X, y, learn, seed)
-        # Shared patches stay in single precision, so only their matrix products can use sixteen bits.
-        return rounded_products()(run_epoch) if self.masks else run_epoch
-
     def _mixed(self, device: torch.device) -> bool:
-        return device.type == "cuda" or not (self.masks or self.n_features_in_ < _SMALL)
+        return device.type == "cuda" or self.n_features_in_ >= _SMALL
 
 
 def _is_pictures(X: Any) -> bool:

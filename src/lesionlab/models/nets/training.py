@@ -147,18 +147,6 @@ def precision(device: torch.device, *, mixed: bool = True) -> AbstractContextMan
     return torch.autocast(device.type, dtype=half, enabled=half is not None)
 
 
-@contextmanager
-def rounded_products() -> Iterator[None]:
-    """Let a CPU that has bfloat16 round the factors of single-precision matrix products to it."""
-    products = torch.backends.mkldnn.matmul
-    before = products.fp32_precision
-    products.fp32_precision = "bf16" if _half_type(torch.device("cpu")) else before
-    try:
-        yield
-    finally:
-        products.fp32_precision = before
-
-
 def _half_type(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
