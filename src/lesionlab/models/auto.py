@@ -16,7 +16,8 @@ from lesionlab.models.pipeline import transformed
 from lesionlab.models.scaling import Standardiser, TailTamer
 from lesionlab.stats.splits import fewest_groups, grouped_folds
 
-_SCALES: tuple[Literal["robust", "rank"], ...] = ("robust", "rank")
+Scale = Literal["robust", "rank"]
+_SCALES: tuple[Scale, ...] = ("robust", "rank")
 # Favoured columns are repeated until they make up this share of the table, but no more often than this.
 _FAVOURED_SHARE, _MOST_COPIES = 0.1, 50
 # Keeps a member that is certain, and wrong, from outvoting the others.
@@ -34,7 +35,7 @@ class Size(NamedTuple):
 class Member(NamedTuple):
     """`make` takes a size and a seed. The member sits where the number of rows is within `rows`."""
 
-    scale: str
+    scale: Scale
     make: Callable[[Size, int], Classifier]
     rows: range = range(2**62)
     say: float = 1.0
