@@ -26,7 +26,8 @@ PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("doc
 # These wait for visitors or need a cluster, so here they are only parsed. Their own tests run them.
 ONLY_PARSED = ("serve", "--scheduler")
 # The long ones get the least work that still goes through every step.
-SHORTENED = {"train-segmenter": "--epochs 30", "melanoma": "--epochs 1 --trials 1 --folds 3 --cnn-size 32"}
+BRIEFLY = "--epochs 1 --trials 1 --folds 3 --cnn-size 32 -j 1"
+SHORTENED = {"train-segmenter": "--epochs 30", "melanoma": BRIEFLY, "out-arms": BRIEFLY}
 
 
 def commands(page):
@@ -65,6 +66,13 @@ def photographs(folder):
         table.rename(columns={"id": "image_id", "label": "dx"}).drop(columns=["image", "mask"]),
         folder / "metadata.csv",
     )
+
+
+def photographs_and_masks(folder):
+    photographs(folder)
+    shutil.copy(folder / "metadata.csv", folder / "metadata_masks.csv")
+    table = read(folder / "drawn.csv")
+    save(table.assign(age=range(40, 64), sex=["f", "f", "m"] * 8), folder / "cohort.csv")
 
 
 def scans(folder):
@@ -119,7 +127,7 @@ FILES = {
     "cohort-table.md": photographs,
     "melanoma.md": photographs,
     "photographs.md": photographs,
-    "models.md": photographs,
+    "models.md": photographs_and_masks,
     "engine.md": scans,
     "pyradiomics.md": scans,
     "files.md": series,
