@@ -143,7 +143,7 @@ def _study(patients: int, signal: float, seed: int) -> tuple[float, float, float
     for fold in (*plan.folds, plan.final):
         fitted = fit_fold(dataset, y, fold, arm, ModelOptions(), n_classes=2, positive=1, seed=seed)
         held_out[fold.test] = fitted.probabilities
-    _, low, high = auc_estimate(y, held_out, dataset.groups, seed)
+    _, low, high = auc_estimate(y, held_out, dataset.groups, seed, cross_validated=True)
     return float(macro_auc(new_y, fitted.model.predict_proba(new))), low, high
 
 

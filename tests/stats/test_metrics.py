@@ -74,3 +74,17 @@ def test_figures_by_patient_never_pool_different_labels():
     by_patient = score_models(frame, ["a", "b"], "b")["m"].groups
     assert by_patient.confusion.tolist() == [[1, 0], [1, 1]]
     assert by_patient.predictions.probabilities[:, 1] == pytest.approx([0.35, 0.9, 0.3])
+
+
+def test_a_cross_validated_interval_has_twice_the_variance():
+    labels = np.tile(["a", "b"], 500)
+    frame = pd.DataFrame(
+        {"label": labels, "predicted": np.r_[labels[:600], labels[:599:-1]], "group": range(1000)}
+    )
+    fixed, crossed = (
+        score_models(frame.assign(model="m", repeat=1, fold=fold), ["a", "b"], "b")["m"].cases.overall[
+            "accuracy"
+        ]
+        for fold in (1, frame["group"] % 5)
+    )
+    assert (crossed.high - crossed.low) / (fixed.high - fixed.low) == pytest.approx(np.sqrt(2), abs=0.01)

@@ -120,7 +120,9 @@ def site_alone(dataset: Dataset, y: np.ndarray, folds: Sequence[Fold], seed: int
         shares.append((counts / counts.sum(axis=1, keepdims=True))[site_of[fold.test]])
     rows = np.concatenate([fold.test for fold in folds])
     strata = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
-    return auc_estimate(y[rows], np.vstack(shares), dataset.groups[rows], seed, strata)
+    return auc_estimate(
+        y[rows], np.vstack(shares), dataset.groups[rows], seed, strata, cross_validated=len(folds) > 1
+    )
 
 
 def site_share(values: np.ndarray, sites: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lesionlab.stats import metrics
-from lesionlab.stats.bootstrap import DRAWS, group_weights, interval
+from lesionlab.stats.bootstrap import DRAWS, allow_for_training, group_weights, interval
 
 
 class Estimate(NamedTuple):
@@ -36,6 +36,7 @@ class Predictions:
     probabilities: np.ndarray | None
     groups: np.ndarray
     repeats: np.ndarray
+    cross_validated: bool = False
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, classes: Sequence[str]) -> Predictions:
@@ -48,6 +49,7 @@ class Predictions:
             probabilities if np.isfinite(probabilities).all() else None,
             pd.factorize(frame["group"], sort=True)[0],
             pd.factorize(frame["repeat"], sort=True)[0],
+            "fold" in frame and frame["fold"].nunique() > 1,
         )
 
     def by_group(self) -> Predictions:
@@ -66,7 +68,9 @@ class Predictions:
             means /= votes.sum(axis=1, keepdims=True)
         tied = votes == votes.max(axis=1, keepdims=True)
         winner = np.where(tied, votes if means is None else means, -np.inf).argmax(axis=1)
-        return Predictions(self.classes, units[:, 2], winner, means, units[:, 1], units[:, 0])
+        return Predictions(
+            self.classes, units[:, 2], winner, means, units[:, 1], units[:, 0], self.cross_validated
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +131,7 @@ def estimate(predictions: Predictions, positive: str, seed: int = 0, draws: int 
     by_class: dict[str, dict[str, Estimate]] = {name: {} for name in classes}
     for (name, per_class), value in point.items():
         bounds = interval(np.concatenate([batch[name, per_class] for batch in drawn]))
+        bounds = allow_for_training(value, bounds) if predictions.cross_validated else bounds
         rows = np.concatenate([value, bounds if n_groups > 1 else bounds * np.nan]).T.tolist()
         if per_class:
             for label, row in zip(classes, rows, strict=True):
@@ -146,6 +151,8 @@ def auc_estimate(
     groups: np.ndarray,
     seed: int,
     strata: np.ndarray | None = None,
+    *,
+    cross_validated: bool = False,
 ) -> Estimate:
     """The AUC alone. With `strata`, only pairs of cases from one stratum are compared."""
     names, group_of = np.unique(groups, return_inverse=True)
@@ -167,9 +174,11 @@ def auc_estimate(
         return metrics.mean_of_defined(metrics.ratio(wins, pairs), axis=0)
 
     batches = group_weights(len(names), seed=seed, n_cases=len(truth))
-    low, high = interval(np.concatenate([measure(weights) for weights in batches])).tolist()
+    value = measure(np.ones((1, len(names))))
+    bounds = interval(np.concatenate([measure(weights) for weights in batches]))
+    low, high = (allow_for_training(value, bounds) if cross_validated else bounds).tolist()
     fewest = min(len(set(group_of[truth == number])) for number in set(truth))
-    return _off_the_bound(Estimate(float(measure(np.ones((1, len(names))))[0]), low, high), fewest)
+    return _off_the_bound(Estimate(float(value[0]), low, high), fewest)
 
 
 def _evidence(predictions: Predictions, metric: str, subject: int | None) -> int:

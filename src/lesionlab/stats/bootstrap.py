@@ -28,6 +28,17 @@ def group_weights(
         yield np.bincount(picks.ravel(), minlength=size * n_groups).reshape(size, n_groups).astype(float)
 
 
+def allow_for_training(value: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Widen the interval of a cross-validated share to twice the variance.
+
+    The draws take the predictions as fixed, but each group also shaped the other folds' models. The arcsine
+    scale keeps the bounds between 0 and 1.
+    """
+    centre, ends = (np.arcsin(np.sqrt(np.clip(share, 0, 1))) for share in (value, bounds))
+    widened = np.sin(np.clip(centre + np.sqrt(2) * (ends - centre), 0, np.pi / 2)) ** 2
+    return np.where(bounds == value, bounds, widened)
+
+
 def interval(draws: np.ndarray, level: float = 0.95) -> np.ndarray:
     """The percentile interval along the first axis, as `[2, ...]`, from the draws that are defined."""
     tail = (1 - level) / 2

@@ -179,6 +179,10 @@ def _statistics(outcome: Outcome) -> Iterator[str]:
         f"Metrics pool the held-out predictions, with 95% percentile intervals from {DRAWS:,} bootstrap "
         f"draws of {drawn}."
     )
+    if len(outcome.problem.plan.folds) > 1:
+        yield (
+            "The intervals were widened to twice the variance, to allow for the folds' shared training cases."
+        )
     if outcome.comparisons:
         yield "Models were compared by a paired bootstrap, with Holm's correction."
     yield (

@@ -43,11 +43,17 @@ class _Reviewer:
         yield
         self.seconds[name] = time.perf_counter() - started
 
-    def auc(self, rows: np.ndarray, probabilities: np.ndarray, strata: np.ndarray | None = None) -> Estimate:
-        problem = self.problem
-        return auc_estimate(
-            problem.y[rows], probabilities, problem.dataset.groups[rows], problem.seed, strata
-        )
+    def auc(
+        self,
+        rows: np.ndarray,
+        probabilities: np.ndarray,
+        strata: np.ndarray | None = None,
+        fits: int | None = None,
+    ) -> Estimate:
+        """`fits` counts the models whose predictions these are: by default, one for each fold."""
+        problem, is_crossed = self.problem, (fits or len(self.folds)) > 1
+        truth, groups = problem.y[rows], problem.dataset.groups[rows]
+        return auc_estimate(truth, probabilities, groups, problem.seed, strata, cross_validated=is_crossed)
 
     def refit(self, experiments: Sequence[Experiment], label: str) -> dict[Test, Estimate]:
         problem, arm = self.problem, self.result.arm
@@ -65,7 +71,8 @@ class _Reviewer:
         for experiment, probabilities in zip(experiments, results, strict=True):
             pooled[experiment.test].append((experiment.held_out, probabilities))
         return {
-            test: self.auc(*map(np.concatenate, zip(*parts, strict=True))) for test, parts in pooled.items()
+            test: self.auc(*map(np.concatenate, zip(*parts, strict=True)), fits=len(parts))
+            for test, parts in pooled.items()
         }
 
     def with_sites(self, review: Review, may_refit: bool) -> Review:
