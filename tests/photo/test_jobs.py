@@ -174,3 +174,13 @@ def test_training_needs_masks_and_a_free_name(training, tmp_path):
         ll.train_segmenter(table, tmp_path / "net.seg")
     with pytest.raises(InputError, match="exists"):
         ll.train_segmenter(table, training.path)
+
+
+def test_numbered_masks_can_be_traced_to_photographs_that_share_a_name(tmp_path):
+    write_photo_cohort(tmp_path, 2)
+    save(BLANK, tmp_path / "photos/c0.bmp")
+    result = ll.segment(tmp_path / "photos", tmp_path / "out")
+    assert "masks-numbered" in {finding.kind for finding in result.findings}
+    masks = pd.read_csv(tmp_path / "out/masks.csv").set_index("photograph")["mask"]
+    assert pd.isna(masks["c0.bmp"])
+    assert dice(load(tmp_path / "out" / masks["c1.png"]) > 0, load(tmp_path / "drawn/c1.png") > 0) > 0.95

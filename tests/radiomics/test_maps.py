@@ -96,3 +96,15 @@ def test_the_command_writes_maps_and_a_preview_and_keeps_what_is_there(tmp_path)
 def test_an_unknown_feature_names_the_nearest():
     with pytest.raises(InputError, match="glcm_contrast"):
         map_features(*head(), features="glcm_contrats")
+
+
+def test_voxels_with_no_value_are_counted_and_a_misspelt_map_is_named():
+    data, region = np.random.default_rng(0).normal(size=(5, 8, 8)), np.zeros((5, 8, 8), bool)
+    region[1:4, 2:6, 2:6] = True
+    assert not map_features(data, region, features="glcm_contrast").findings
+    maps = map_features(data, region, features="glcm_contrast", settings=radiomics(region="largest_slice"))
+    (gap,) = [finding for finding in maps.findings if finding.kind == "unmapped-voxels"]
+    assert "32 of the mask's 48 voxels" in gap.problem
+    assert "largest slice" in gap.problem
+    with pytest.raises(InputError, match="Did you mean 'glcm_contrast'"):
+        maps["glcm_contrst"]

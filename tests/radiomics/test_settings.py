@@ -1,10 +1,12 @@
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tomli_w
 from support.radiomics import head, measure, settings_like
 
+import lesionlab as ll
 from lesionlab.core.errors import InputError
 from lesionlab.features.radiomics.catalogue import all_features
 from lesionlab.features.radiomics.engine import feature_names
@@ -93,3 +95,50 @@ def test_pyradiomics_measures_shape_in_the_box_of_the_resegmented_region():
     setting = {"resegmentRange": [100]}
     ours, _ = measure(data, region, **from_parameters({"setting": setting}).model_dump())
     assert ours["original_shape_VoxelVolume"] == region[:, :, :20].sum() < region.sum()
+
+
+def test_measure_takes_the_label_and_spacing_that_its_settings_name(tmp_path):
+    data, labels = np.arange(256.0).reshape(4, 8, 8), np.zeros((4, 8, 8), np.uint8)
+    labels[:2, :2, :2], labels[1:4, 4:7, 4:7] = 1, 2
+    file = tmp_path / "Params.yaml"
+    file.write_text("setting: {label: 2}\nfeatureClass: {firstorder: [Mean]}", encoding="utf-8")
+    assert ll.measure(data, labels, settings=file).item() == pytest.approx(data[labels == 2].mean())
+    assert ll.measure(data, labels, settings=file, segment=1).item() == pytest.approx(
+        data[labels == 1].mean()
+    )
+    with pytest.raises(InputError, match="no segment '2'"):
+        ll.measure(data, labels * (labels == 1), settings=file)
+    in_mm = ll.measure(data, labels, settings={"preset": "native", "table": {"spacing": 2, "segment": "2"}})
+    assert in_mm["shape_voxel_volume"] == pytest.approx(27 * 8)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ({"binWidth": None, "binCount": 32}, {"binCount": 32}),
+        ({"normalize": None, "force2D": None}, {}),
+        ({"resegmentRange": [0, np.inf]}, {"resegmentRange": [0]}),
+    ],
+)
+def test_blanks_and_open_ranges_mean_what_they_do_in_pyradiomics(written, meant):
+    assert from_parameters({"setting": written}) == from_parameters({"setting": meant})
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"binCount": 10_000},
+        {"binWidth": None},
+        {"distances": [0]},
+        {"resampledPixelSpacing": 2},
+        {"resampledPixelSpacing": [-1, 1, 1]},
+    ],
+)
+def test_a_bad_value_is_refused_under_the_name_that_the_file_gives_it(setting):
+    with pytest.raises(InputError, match=rf"'setting\.{next(iter(setting))}'"):
+        from_parameters({"setting": setting})
+
+
+def test_a_spacing_of_two_numbers_is_told_what_to_write():
+    with pytest.raises(InputError, match="one number, or three"):
+        RadiomicsSettings.parse({"resampling": {"spacing": [1, 1]}})

@@ -14,7 +14,8 @@ _SIDE, _TITLE, _GAP, _COLUMNS = 400, 28, 8, 4
 def draw_stages(stages: Mapping[str, np.ndarray]) -> Image.Image:
     """Colour pictures are shown as they are, and the others are stretched from black to white."""
     height, width = next(iter(stages.values())).shape[:2]
-    size = tuple(max(round(side * _SIDE / max(height, width)), 1) for side in (width, height))
+    scale = _SIDE / max(height, width)
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
     across, down = max(size[0], 260) + _GAP, size[1] + _TITLE + _GAP
     columns = min(len(stages), _COLUMNS)
     sheet = Image.new("RGB", (columns * across + _GAP, -(-len(stages) // columns) * down), "white")

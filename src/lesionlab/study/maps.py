@@ -35,7 +35,7 @@ def map_features(
     modality: str | None = None,
     series: Sequence[str] = (),
     volume: int | None = None,
-    segment: str | None = None,
+    segment: str | int | None = None,
     spacing: str | float | Sequence[float] | None = None,
     overwrite: bool = False,
 ) -> FeatureMaps:
@@ -49,8 +49,9 @@ def map_features(
     chosen = _narrowed(
         study.features.radiomics, features or (_USUAL_FAMILIES if settings is None else ()), radius
     )
-    picture = read_image(image, spacing=study.table.spacing, series=tuple(series), volume=volume)
-    segment = segment or study.table.segment
+    series, volume = tuple(series) or study.table.series, study.table.volume if volume is None else volume
+    picture = read_image(image, spacing=study.table.spacing, series=series, volume=volume)
+    segment = study.table.segment if segment is None else str(segment)
     region = read_mask(mask, like=picture, segment=segment, spacing=study.table.spacing)
     maps = feature_maps(picture, region, chosen)
     if out is not None:

@@ -30,6 +30,7 @@ def measure(
     settings: str | Path | Mapping[str, Any] | None = None,
     features: str | Sequence[str] | None = None,
     modality: str | None = None,
+    segment: str | int | None = None,
     spacing: float | Sequence[float] | None = None,
 ) -> pd.Series:
     """The features of one lesion. `attrs["findings"]` holds any notes and warnings.
@@ -38,8 +39,15 @@ def measure(
     size in mm, as (x, y, z). A photograph with no mask is segmented. Whatever the settings leave open is
     fixed from this one image, so measure a cohort with `extract`, which fixes it once for all.
     """
-    picture = None if image is None else read_image(image, spacing=spacing)
-    region = None if mask is None else read_mask(mask, like=picture, spacing=spacing)
+    choice = None if segment is None else str(segment)
+    series: tuple[str, ...] = ()
+    volume = None
+    if settings is not None:
+        table = configured(preset, settings, features, modality).table
+        choice, series, volume = choice or table.segment, table.series, table.volume
+        spacing = table.spacing if spacing is None else spacing
+    picture = None if image is None else read_image(image, spacing=spacing, series=series, volume=volume)
+    region = None if mask is None else read_mask(mask, like=picture, segment=choice, spacing=spacing)
     is_plain = settings is None and features is None and modality is None and preset != "melanoma"
     if is_plain and picture and region and not picture.is_colour:
         measurement = _radiomics(picture, region, preset or "standard")
@@ -49,10 +57,10 @@ def measure(
         measurement = measure_alone(
             picture, region, configured(preset, settings, features, modality).features
         )
-    series = pd.Series(measurement.values, index=_index(measurement.names), copy=False)
+    row = pd.Series(measurement.values, index=_index(measurement.names), copy=False)
     read = (finding for source in (picture, region) if source for finding in source.findings)
-    series.attrs["findings"] = (*read, *measurement.findings)
-    return series
+    row.attrs["findings"] = (*read, *measurement.findings)
+    return row
 
 
 def configured(

@@ -125,10 +125,16 @@ def make_masks(
 
 def mask_table(wanted: Sequence[MaskJob], made: Sequence[MadeMask]) -> pd.DataFrame:
     rows = [
-        (job.case.id, "" if result.origin == "failed" else job.path.name, result.origin, result.confidence)
+        (
+            job.case.id,
+            "" if result.origin == "failed" else job.path.name,
+            result.origin,
+            result.confidence,
+            job.case.images[job.sequence].path.name,
+        )
         for job, result in zip(wanted, made, strict=True)
     ]
-    return pd.DataFrame(rows, columns=["id", "mask", "origin", "confidence"])
+    return pd.DataFrame(rows, columns=["id", "mask", "origin", "confidence", "photograph"])
 
 
 def _without_absent_masks(cases: Sequence[Case], sequences: Collection[str]) -> Sequence[Case]:

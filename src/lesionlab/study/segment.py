@@ -20,7 +20,7 @@ from lesionlab.study.photos_masks import MaskJob
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """`masks` has a row for each photograph: `id`, `mask` (a file's name), `origin` and `confidence`."""
+    """`masks` has a row for each photograph: `id`, `mask`, `origin`, `confidence` and `photograph`."""
 
     masks: pd.DataFrame
     sheet: Path
@@ -67,8 +67,17 @@ def segment(
         if kept := sum(result.origin == "corrected" for result in made):
             problem = f"Masks in the folder that you drew or corrected were kept: {kept:,}."
             findings += (Finding("note", "masks-kept", problem, "--overwrite replaces them."),)
+        if isinstance(source, str | Path) and Path(source).is_dir() and _share_names(wanted):
+            problem = "Some photographs share a name, so the masks are numbered."
+            findings += (
+                Finding("note", "masks-numbered", problem, "masks.csv gives each one's photograph."),
+            )
         write_findings(findings, folder / "findings.csv")
     return Segmentation(mask_table(wanted, made), folder / SHEET, findings)
+
+
+def _share_names(wanted: Sequence[MaskJob]) -> bool:
+    return len({job.case.images[job.sequence].path.stem.casefold() for job in wanted}) < len(wanted)
 
 
 def _protect_inputs(cohort: Cohort, wanted: Sequence[MaskJob]) -> None:

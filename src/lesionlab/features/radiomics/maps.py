@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.errors import Finding, InputError, suggest
 from lesionlab.core.images import Grid, Image, Mask
 from lesionlab.core.progress import track
 from lesionlab.features.radiomics.catalogue import TEXTURE_FAMILIES
@@ -48,6 +48,8 @@ class FeatureMaps:
     findings: tuple[Finding, ...]
 
     def crop(self, name: str, background: float = math.nan) -> np.ndarray:
+        if name not in self.names:
+            raise InputError(f"There is no map '{name}'.", suggest(str(name), self.names))
         crop = np.full(self.region.shape, background, np.float32)
         crop[self.region] = self.values[self.names.index(name)]
         return crop
@@ -79,9 +81,38 @@ def feature_maps(image: Image, mask: Mask, settings: RadiomicsSettings) -> Featu
                 _Windows(sample, layout, settings, block).measure(positions, next(rows))
     box = region_box(mask.data)
     found = _on_image_grid(values.reshape(len(names), -1), centres, scene, mask, box)
-    findings = (*image.findings, *mask.findings, *notes, *scene.findings)
+    findings = (
+        *image.findings,
+        *mask.findings,
+        *notes,
+        *scene.findings,
+        *_explain_gaps(names, found, settings),
+    )
     background = float(settings.maps.background)
     return FeatureMaps(names, found, mask.data[box], box, image.grid, background, findings)
+
+
+def _explain_gaps(names: Sequence[str], values: np.ndarray, settings: RadiomicsSettings) -> Iterator[Finding]:
+    has_value, empty = np.zeros(values.shape[1], bool), []
+    for name, row in zip(names, values, strict=True):
+        known = ~np.isnan(row)
+        has_value |= known
+        if not known.any():
+            empty.append(name)
+    if empty:
+        problem = (
+            f"{len(empty):,} of the maps, such as {empty[0]}, are empty: the region is too thin or even."
+        )
+        yield Finding("warning", "undefined-features", problem)
+    if has_value.any() and not has_value.all():
+        reason = (
+            "they lie outside the resampled or re-segmented region, or nothing is defined there"
+            if settings.region == "whole"
+            else "these settings measure only its largest slice"
+        )
+        missing = np.count_nonzero(~has_value)
+        problem = f"{missing:,} of the mask's {len(has_value):,} voxels have no value in any map: {reason}."
+        yield Finding("warning", "unmapped-voxels", problem)
 
 
 def _with_window_voxels(scene: Scene, settings: RadiomicsSettings) -> tuple[Scene, np.ndarray]:

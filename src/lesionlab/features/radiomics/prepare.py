@@ -77,7 +77,7 @@ def prepare(image: Image, mask: Mask, settings: RadiomicsSettings, margin: int =
     measured = _resegment(draft.data[draft.box], measured, settings.resegmentation)
     if settings.pyradiomics:
         _check_as_pyradiomics(measured, settings)
-        if settings.resegmentation.low is not None:
+        if settings.resegmentation.low is not None or settings.resegmentation.high is not None:
             # PyRadiomics measures shape inside the box of the re-segmented region.
             kept = region_box(measured)
             region = embed(region[kept], kept, region.shape)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from lesionlab.core.errors import InputError, suggest
 from lesionlab.core.options import Options
 from lesionlab.features.radiomics.catalogue import features_of
-from lesionlab.features.radiomics.settings import RadiomicsSettings
+from lesionlab.features.radiomics.settings import Distance, Length, RadiomicsSettings
+from lesionlab.imaging.binning import MAX_LEVELS
 from lesionlab.imaging.itk import INTERPOLATORS
 
 _CLASSES = ("firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm", "shape", "shape2D")
@@ -27,6 +29,7 @@ _IMAGE_TYPES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_TRANSFORMS, ()),
 }
 _FOR_ANY_IMAGE_TYPE = ("binWidth", "binCount", "voxelArrayShift")
+_Limit = Annotated[float, Field(allow_inf_nan=True)]
 
 
 class _Setting(Options):
@@ -41,18 +44,18 @@ class _Setting(Options):
     correctMask: bool = False
     additionalInfo: bool = True
     binWidth: float = Field(default=25, gt=0)
-    binCount: int | None = Field(default=None, gt=0)
+    binCount: int | None = Field(default=None, gt=0, le=MAX_LEVELS)
     normalize: bool = False
     normalizeScale: float = Field(default=1, gt=0)
     removeOutliers: float | None = Field(default=None, gt=0)
-    resampledPixelSpacing: tuple[float, ...] | None = Field(default=None, min_length=2, max_length=3)
+    resampledPixelSpacing: tuple[Length, ...] | None = Field(default=None, min_length=2, max_length=3)
     interpolator: str | None = "sitkBSpline"
     padDistance: int = Field(default=5, ge=0)
     preCrop: bool = False
-    distances: tuple[int, ...] = (1,)
+    distances: tuple[Distance, ...] = (1,)
     force2D: bool = False
     force2Ddimension: Literal[0, 1, 2] = 0
-    resegmentRange: tuple[float, ...] | None = Field(default=None, min_length=1, max_length=2)
+    resegmentRange: tuple[_Limit, ...] | None = Field(default=None, min_length=1, max_length=2)
     resegmentMode: Literal["absolute", "relative", "sigma"] = "absolute"
     resegmentShape: bool = False
     voxelArrayShift: float = 0
@@ -70,6 +73,24 @@ class _Setting(Options):
     lbp3DLevels: int = 2
     lbp3DIcosphereRadius: float = 1
     lbp3DIcosphereSubdivision: int = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_harmless_blanks(cls, values: Any) -> Any:
+        """PyRadiomics takes a blank switch as off, and never reads `binWidth` beside a `binCount`."""
+        if not isinstance(values, Mapping):
+            return values
+        harmless = {name for name, field in cls.model_fields.items() if field.default is False}
+        if values.get("binCount"):
+            harmless.add("binWidth")
+        return {key: value for key, value in values.items() if value is not None or key not in harmless}
+
+    @field_validator("resampledPixelSpacing", "distances", "resegmentRange", "sigma", mode="before")
+    @classmethod
+    def _need_list(cls, value: Any) -> Any:
+        if isinstance(value, int | float | str):
+            raise ValueError(f"It must be a list in square brackets, such as [1, 2, 3], not {value!r}.")
+        return value
 
     @field_validator("interpolator", mode="before")
     @classmethod
@@ -117,7 +138,7 @@ def from_parameter_file(path: str | Path) -> RadiomicsSettings:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
-        fix = "Indent with spaces, not tabs, and save the file as UTF-8."
+        fix = "Write `name: value`, indent with plain spaces and not tabs, and save the file as UTF-8."
         raise InputError(f"The file is not valid YAML{where}.", fix, path, "bad-setting") from None
     _refuse_repeats(yaml.compose(content, yaml.SafeLoader), path)
     return from_parameters(parameters, path)
@@ -187,6 +208,7 @@ def _preparation(setting: _Setting) -> dict[str, Any]:
     interpolation = next(
         (ours for ours, theirs in INTERPOLATORS.items() if theirs == setting.interpolator), "linear"
     )
+    limits = zip(("low", "high"), sorted(setting.resegmentRange or ()), (-math.inf, math.inf), strict=False)
     space = "2.5d" if setting.force2D else "3d"
     return {
         "orientation": "file",
@@ -201,7 +223,7 @@ def _preparation(setting: _Setting) -> dict[str, Any]:
             "mask_interpolation": "nearest",
         },
         "resegmentation": {
-            **dict(zip(("low", "high"), sorted(setting.resegmentRange or ()), strict=False)),
+            **{name: limit for name, limit, no_limit in limits if limit != no_limit},
             "unit": setting.resegmentMode,
             "shape": setting.resegmentShape,
         },

@@ -22,6 +22,7 @@ Length = Annotated[float, Field(ge=0)]
 Depth = Annotated[float, Field(gt=0, le=200)]
 
 MAX_DISTANCE = 10
+Distance = Annotated[int, Field(ge=1, le=MAX_DISTANCE)]
 
 
 class Normalisation(Options):
@@ -43,7 +44,11 @@ class Resampling(Options):
     @field_validator("spacing", mode="before")
     @classmethod
     def _spread_one_number(cls, spacing: object) -> object:
-        return (spacing,) * 3 if isinstance(spacing, int | float) else spacing
+        sides = (spacing,) * 3 if isinstance(spacing, int | float) else spacing
+        is_three = isinstance(sides, list | tuple) and len(sides) == 3
+        if sides != "auto" and not is_three:
+            raise ValueError("Give one number, or three such as [1, 1, 0], where 0 keeps that axis as it is.")
+        return sides
 
 
 class Resegmentation(Options):
@@ -70,7 +75,7 @@ class Texture(Options):
     """How texture matrices are built and combined. `weighting` applies where directions are merged."""
 
     aggregations: Literal["auto"] | Annotated[tuple[Aggregation, ...], Field(min_length=1)] = ("3d",)
-    distances: tuple[Annotated[int, Field(ge=1, le=MAX_DISTANCE)], ...] = Field(default=(1,), min_length=1)
+    distances: tuple[Distance, ...] = Field(default=(1,), min_length=1)
     symmetric: bool = True
     weighting: Literal["none", "manhattan", "euclidean", "infinity"] = "none"
     dependence_tolerance: int = Field(default=0, ge=0)

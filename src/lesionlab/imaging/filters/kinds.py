@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import combinations, product
 from typing import Annotated, Any, Literal, get_args
@@ -50,16 +51,17 @@ class BaseFilter(Options):
     binning: Binning | None = None
     energy_shift: float | None = None
 
+    @abstractmethod
     def names(self, dimensions: int) -> tuple[str, ...]:
-        raise NotImplementedError
+        """What each response's columns start with."""
 
     def reach(self, side: float) -> float:
         """How many voxels of length `side` it reads around each one. Infinity asks for the whole image."""
         return math.inf
 
+    @abstractmethod
     def responses(self, window: Window, dimensions: int) -> Responses:
         """One for each of `names(dimensions)`. The window has fewer axes if the region lies in one slice."""
-        raise NotImplementedError
 
 
 class LocalFilter(BaseFilter):
@@ -68,8 +70,9 @@ class LocalFilter(BaseFilter):
     def reach(self, side: float) -> float:
         return math.inf if self.boundary == "periodic" else self.radius(side)
 
+    @abstractmethod
     def radius(self, side: float) -> float:
-        raise NotImplementedError
+        """The kernel's half-width, in voxels of length `side`."""
 
     def _name(self, *parts: object) -> str:
         words = [*parts, self.boundary != "mirror" and self.boundary, self.by_slice and "2d"]
