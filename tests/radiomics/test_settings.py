@@ -142,3 +142,14 @@ def test_a_bad_value_is_refused_under_the_name_that_the_file_gives_it(setting):
 def test_a_spacing_of_two_numbers_is_told_what_to_write():
     with pytest.raises(InputError, match="one number, or three"):
         RadiomicsSettings.parse({"resampling": {"spacing": [1, 1]}})
+
+
+def test_force2d_keeps_both_axes_of_a_picture_and_says_that_pyradiomics_does_not(tmp_path):
+    data, region = np.random.default_rng(0).integers(0, 255, (12, 12)), np.pad(np.ones((8, 8), bool), 2)
+    file, rows = tmp_path / "Params.yaml", []
+    for switch in ("true", "false"):
+        file.write_text(f"setting: {{force2D: {switch}}}", encoding="utf-8")
+        rows.append(ll.measure(data, region, settings=file))
+    assert rows[0].to_dict() == pytest.approx(rows[1].to_dict())
+    warned = ["force2d-on-pictures" in {finding.kind for finding in row.attrs["findings"]} for row in rows]
+    assert warned == [True, False]

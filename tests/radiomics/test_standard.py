@@ -3,10 +3,13 @@ import pytest
 from scipy import ndimage
 from support.radiomics import head, measure
 
+import lesionlab as ll
+from lesionlab.core.errors import InputError
 from lesionlab.core.images import Acquisition, Grid, Image, Mask
 from lesionlab.features.radiomics.plan import needs_samples, resolve
 from lesionlab.features.radiomics.presets import PRESETS
 from lesionlab.imaging.itk import correct_bias
+from lesionlab.io.write import write_image
 
 
 def sample(data, region, spacing=(1, 1, 1), modality=""):
@@ -123,3 +126,16 @@ def test_a_filter_gives_the_same_on_its_crop_as_on_the_whole_image():
     kernel = np.einsum("z,y,x", [1, 2, 1], [1, 2, 1], [-1, 0, 1]).T / (6 * 2**0.5)
     energy = ndimage.uniform_filter(np.abs(ndimage.convolve(data, kernel)), 5)
     assert ours["laws_e3l3l3_energy2_firstorder_mean"] == pytest.approx(energy[region].mean())
+
+
+@pytest.mark.parametrize("parameters", [None, "setting: {binCount: 8}"])
+def test_a_cohort_with_no_usable_case_is_told_the_cause(tmp_path, parameters):
+    grid, labels = Grid.regular((4, 8, 8), (1.0, 1.0, 1.0)), np.zeros((4, 8, 8), np.uint8)
+    labels[:2, :2, :2], labels[1:4, 4:7, 4:7] = 1, 2
+    write_image(np.arange(256.0).reshape(grid.shape), grid, tmp_path / "image.nrrd")
+    write_image(labels, grid, tmp_path / "mask.nrrd")
+    file = parameters and tmp_path / "Params.yaml"
+    if file:
+        file.write_text(parameters, encoding="utf-8")
+    with pytest.raises(InputError, match="holds 2 segments"):
+        ll.extract(image=tmp_path / "image.nrrd", mask=tmp_path / "mask.nrrd", settings=file, jobs=1)

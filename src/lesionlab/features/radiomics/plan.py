@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.errors import Finding
 from lesionlab.core.images import Image, Mask
 from lesionlab.features.radiomics.settings import Modality, RadiomicsSettings
 from lesionlab.imaging.boxes import bounding_box
@@ -42,6 +42,13 @@ _DESCRIPTIONS = {
     "photo": "photographs",
     "other": "images in arbitrary units",
 }
+_FORCED_FLAT = Finding(
+    "warning",
+    "force2d-on-pictures",
+    "Texture and wavelets are measured in the picture's plane. Given force2D and a 2D file such as a PNG, "
+    "PyRadiomics measures them along one axis only, so its values for them differ.",
+    "Without force2D, the two agree on such files.",
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,8 @@ def resolve(
         return settings, ()
     glances = [_glance(image, mask, sequence) for image, mask in islice(samples, MAX_SAMPLES)]
     if not glances:
-        raise InputError("No case could be read.", "Run lesionlab check on the cohort.", kind="no-cases")
+        # No case can be read, so none will be measured. Trying each one names its own cause.
+        return settings, ()
     changes: dict[str, Any] = {}
     findings = []
     if settings.normalisation.method == "auto":
@@ -84,6 +92,8 @@ def resolve(
         changes["pyradiomics"] = settings.pyradiomics.model_copy(update={"dimensions": dimensions})
         problem = "Features follow PyRadiomics' conventions. Its diagnostics_ columns are not written."
         findings.append(Finding("note", "pyradiomics", problem))
+        if dimensions == 2 and settings.texture.aggregations[0].startswith("2"):
+            findings.append(_FORCED_FLAT)
     return settings.model_copy(update=changes), tuple(findings)
 
 
