@@ -153,3 +153,15 @@ def test_force2d_keeps_both_axes_of_a_picture_and_says_that_pyradiomics_does_not
     assert rows[0].to_dict() == pytest.approx(rows[1].to_dict())
     warned = ["force2d-on-pictures" in {finding.kind for finding in row.attrs["findings"]} for row in rows]
     assert warned == [True, False]
+
+
+def test_one_slice_of_a_scan_is_a_volume_to_a_parameter_file(tmp_path):
+    data, region = np.random.default_rng(0).normal(99, 30, (1, 12, 12)), np.zeros((1, 12, 12), bool)
+    region[:, 2:10, 2:10] = True
+    file = tmp_path / "Params.yaml"
+    file.write_text("imageType: {Original: {}, Wavelet: {}, LoG: {sigma: [1]}}", encoding="utf-8")
+    row = ll.measure(data, region, settings=file, spacing=(0.5, 0.5, 6))
+    assert np.isnan(row["log-sigma-1-mm-3D_firstorder_Mean"])
+    assert row["original_shape_VoxelVolume"] == pytest.approx(64 * 1.5)
+    assert row["original_firstorder_TotalEnergy"] == pytest.approx(1.5 * (data[region] ** 2).sum())
+    assert row["wavelet-LLL_firstorder_Mean"] == pytest.approx(2**1.5 * data[region].mean(), rel=0.1)

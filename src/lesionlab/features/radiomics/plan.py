@@ -163,7 +163,9 @@ def _glance(image: Image, mask: Mask, sequence: str) -> _Glance:
     across = acquisition_axis(grid) if drawn is None else drawn
     in_plane = min(side for axis, side in enumerate(grid.spacing) if axis != across)
     spacing = (in_plane, grid.spacing[across]) if grid.unit == "mm" else None
-    return _Glance(*_modality(image, sequence), grid.shape[0] == 1, drawn is not None, spacing)
+    # A 2D file has no thickness, which reads as 1. To PyRadiomics, one slice of a scan is a volume.
+    is_picture = grid.shape[0] == 1 and grid.spacing[0] == 1 and not image.acquisition.modality
+    return _Glance(*_modality(image, sequence), is_picture, drawn is not None, spacing)
 
 
 def _modality(image: Image, sequence: str) -> tuple[Modality, str]:

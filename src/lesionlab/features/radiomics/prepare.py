@@ -107,9 +107,8 @@ def _arrange(image: Image, mask: Mask, settings: RadiomicsSettings) -> _Draft:
     """Put the slices along axis 0, and keep only one of them if the region is measured in a plane."""
     grid, box = image.grid, region_box(mask.data)
     if settings.pyradiomics and settings.region == "whole":
-        return _Draft(
-            image.data, mask.data, box, itk.header_spacing(grid), grid.affine, flat=grid.shape[0] == 1
-        )
+        flat = grid.shape[0] == 1 and settings.pyradiomics.dimensions == 2
+        return _Draft(image.data, mask.data, box, itk.header_spacing(grid), grid.affine, flat=flat)
     drawn = drawn_axis(grid, box)
     by_patient = settings.orientation == "patient" and not settings.pyradiomics
     if drawn is not None:

@@ -274,7 +274,8 @@ class RecursiveLaplacian(BaseFilter):
         return (f"log-sigma-{str(self.sigma).replace('.', '-')}-mm-3D",)
 
     def responses(self, window: Window, dimensions: int) -> Responses:
-        response = itk.recursive_laplacian(window.data, window.spacing, self.sigma)
+        is_slab = len(window.data) == 1 and len(window.axes) == 3
+        response = None if is_slab else itk.recursive_laplacian(window.data, window.spacing, self.sigma)
         yield None if response is None else response[window.box]
 
 
