@@ -9,6 +9,9 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from support.studies import command, feature_table, read, save, scan_cohort
 
 import lesionlab as ll
+from lesionlab.core.images import Grid
+from lesionlab.io.cohort import read_cohort
+from lesionlab.io.write import write_image
 
 OPTIONS = {"models": "auto,logistic", "clinical": "age,sex", "folds": 3}
 
@@ -176,3 +179,27 @@ def test_predict_names_unknown_categories_and_leaves_out_empty_cases(run):
     assert {("unknown-category", "000"), ("no-values", "001")} <= kinds
     with pytest.raises(ll.InputError, match="also read age, sex"):
         ll.predict(run, table.drop(columns=["age", "sex"]))
+
+
+def test_a_pyradiomics_batch_tables_label_column_chooses_the_mask_value(tmp_path):
+    grid = Grid.regular((4, 8, 8), (1.0, 1.0, 1.0))
+    labels = np.zeros(grid.shape, np.uint8)
+    labels[1:3, 1:3, 1:3], labels[1:4, 4:7, 4:7] = 1, 2
+    write_image(np.arange(256.0).reshape(grid.shape), grid, tmp_path / "image.nrrd")
+    write_image(labels, grid, tmp_path / "mask.nrrd")
+    (tmp_path / "Params.yaml").write_text(
+        "setting: {label: 1}\nfeatureClass: {shape: [VoxelVolume]}", encoding="utf-8"
+    )
+    batch = save(
+        pd.DataFrame({"Image": "image.nrrd", "Mask": "mask.nrrd", "Label": [1, 2]}), tmp_path / "batch.csv"
+    )
+    assert ll.extract(batch, settings=tmp_path / "Params.yaml")["original_shape_VoxelVolume"].tolist() == [
+        8,
+        27,
+    ]
+
+
+def test_pictures_in_a_folder_keep_their_names_when_two_share_a_stem(tmp_path):
+    for name in ("a.png", "a.jpg", "b.png"):
+        (tmp_path / name).touch()
+    assert read_cohort(tmp_path, need_labels=False).table["id"].tolist() == ["a.jpg", "a.png", "b"]

@@ -75,7 +75,14 @@ def _list_pictures(path: Path, need_labels: bool) -> pd.DataFrame:
     if not files:
         raise InputError("The folder holds no pictures.", fix, kind="bad-table")
     top = [file for file in files if file.parent == path] or files
-    return pd.DataFrame({"id": _own_ids(top), "image": [str(file) for file in top]})
+    stems, names = (
+        Counter(stem(file).casefold() for file in top),
+        Counter(file.name.casefold() for file in top),
+    )
+    ids = [
+        stem(f) if stems[stem(f).casefold()] == 1 else f.name * (names[f.name.casefold()] == 1) for f in top
+    ]
+    return pd.DataFrame({"id": _fill_ids(ids), "image": [str(file) for file in top]})
 
 
 def _from_frame(
@@ -88,7 +95,7 @@ def _from_frame(
 ) -> Cohort:
     if frame.empty:
         raise InputError("The table has no rows.", "Give one row a case.", kind="bad-table")
-    finder = PathFinder(folder)
+    finder, frame = PathFinder(folder), _with_segment_column(frame, options, need_labels)
     headings = _role_headings(frame, options)
     clinical = _clinical_headings(frame, options.clinical, headings)
     files = find_file_columns(frame, options, finder, {headings.get("site", ""), *clinical.values()})
@@ -142,6 +149,18 @@ def _from_frame(
         len(frame),
     )
     return expand_segments(cohort) if any(map(wants_each, cases)) else cohort
+
+
+def _with_segment_column(frame: pd.DataFrame, options: CohortOptions, need_labels: bool) -> pd.DataFrame:
+    """The column of mask values becomes `use_segment`, unless it may be, or is said to be, the diagnosis."""
+    heading = options.segment_column
+    if heading not in frame.columns or find_column(frame, "use_segment"):
+        return frame
+    is_diagnosis = find_column(frame, options.label) == heading if options.label else need_labels
+    values = tidy_labels(frame[heading])
+    if is_diagnosis or not values.dropna().str.fullmatch(r"[1-9]\d*").all():
+        return frame
+    return frame.drop(columns=heading).assign(use_segment=values)
 
 
 def _role_headings(frame: pd.DataFrame, options: CohortOptions) -> dict[str, str]:

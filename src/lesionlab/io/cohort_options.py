@@ -14,6 +14,7 @@ class CohortOptions(Options):
     """`id`, `label`, `group` and `site` name columns. `image` and `mask` are paths or templates.
 
     Each entry of `series` is a description, several parted by `|`, or the same after `sequence=`.
+    `segment_column` names a column that, where a table has it, holds each case's mask value.
     """
 
     id: str | None = None
@@ -27,6 +28,7 @@ class CohortOptions(Options):
     series: tuple[str, ...] = ()
     volume: int | None = None
     segment: str | None = None
+    segment_column: str | None = None
     spacing: tuple[PositiveFloat, ...] | None = None
 
     @field_validator("clinical", mode="before")

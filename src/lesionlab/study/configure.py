@@ -153,7 +153,10 @@ def _read_file(file: Path) -> dict[str, Any]:
         radiomics = from_parameter_file(file)
         label = radiomics.pyradiomics and radiomics.pyradiomics.label
         features = {**AS_CONFIGURED, "radiomics": radiomics.model_dump(exclude_none=True)}
-        return {"features": features, "table": {"segment": str(label)} if label else {}}
+        return {
+            "features": features,
+            "table": {"segment_column": "Label", **({"segment": str(label)} if label else {})},
+        }
     if file.suffix.lower() != ".toml":
         raise InputError("Settings come as .toml, or as PyRadiomics' .yaml.", "Rename the file.", file)
     try:
