@@ -21,8 +21,8 @@ PixelLoader = Callable[[np.ndarray, PixelKind, int | None], np.ndarray]
 class Dataset:
     """Predictors for some cases. Labels travel beside it, as `y` does in scikit-learn.
 
-    `blocks` names sets of `table`'s columns: `radiomics`, `outline`, `pose`, `colour`, `embedding`,
-    `clinical`, and `other` for a user's own features. Only clinical columns may hold text. Cases with one
+    `blocks` names sets of `table`'s columns: `radiomics`, `outline`, `pose`, `colour`, `embedding` and
+    `clinical`. Only clinical columns may hold text. Cases with one
     value in `groups` are never on both sides of a split. `repeats` holds further measurements of the same
     rows, such as a second observer's.
     """
