@@ -16,7 +16,6 @@ from lesionlab.curves import fourier
 from lesionlab.curves.alignment import align, mean_shape
 from lesionlab.curves.shape_space import principal_modes
 
-PAPER_TEMPLATE = "ISIC_0024803"
 # The mean of more outlines than this is no better, and a fit happens in every inner fold.
 _OUTLINES_FOR_MEAN = 500
 _RAW = re.compile(r"(.*)outline_raw_[xy]_(?:sin|cos)(\d+)")

@@ -70,10 +70,11 @@ class _Reviewer:
         pooled: dict[Test, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         for experiment, probabilities in zip(experiments, results, strict=True):
             pooled[experiment.test].append((experiment.held_out, probabilities))
-        return {
-            test: self.auc(*map(np.concatenate, zip(*parts, strict=True)), fits=len(parts))
-            for test, parts in pooled.items()
-        }
+        estimates = {}
+        for test, parts in pooled.items():
+            rows, probabilities = map(np.concatenate, zip(*parts, strict=True))
+            estimates[test] = self.auc(rows, probabilities, fits=len(parts))
+        return estimates
 
     def with_sites(self, review: Review, may_refit: bool) -> Review:
         dataset, y = self.problem.dataset, self.problem.y
