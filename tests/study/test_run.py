@@ -134,7 +134,7 @@ def test_measure_agrees_with_extract(cohort):
 
 
 def test_users_text_stays_text(tmp_path):
-    table = feature_table(classes=("<script>alert(1)</script>", "=cmd|$x^$"))
+    table = feature_table(classes=("<script>alert(1)</script>", "=cmd($x^$)"))
     run = ll.run(table.rename(columns={"f0": "<img src=x>"}), tmp_path, title="<b>", models="logistic")
     page = run.report.read_text(encoding="utf-8")
     assert not any(markup in page for markup in ("<script", "<img src=x", "<b>"))
@@ -203,3 +203,11 @@ def test_pictures_in_a_folder_keep_their_names_when_two_share_a_stem(tmp_path):
     for name in ("a.png", "a.jpg", "b.png"):
         (tmp_path / name).touch()
     assert read_cohort(tmp_path, need_labels=False).table["id"].tolist() == ["a.jpg", "a.png", "b"]
+
+
+def test_the_process_that_compiles_measures_as_those_that_come_after(cohort, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
+    first, second = (command("extract", cohort, "-o", tmp_path / name) for name in ("a.csv", "b.csv"))
+    assert "Compiling" in first.stderr
+    assert "Compiling" not in second.stderr
+    assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()

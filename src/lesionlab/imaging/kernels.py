@@ -31,8 +31,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A part of a kernel, which only kernels can call."""
-    return numba.njit(no_cpython_wrapper=True, fastmath=_ANY_ORDER, **_OPTIONS)(function)
+    """A part of a kernel, which only kernels can call.
+
+    It is always inlined. Otherwise it would exist twice, each with its sums in another order, and the
+    process that compiled a kernel would differ in the last digit from those that load it from disk.
+    """
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, fastmath=_ANY_ORDER, **_OPTIONS)(function)
 
 
 class _CompileNotice(event.Listener):

@@ -16,7 +16,8 @@ _BETA1, _BETA2, _ADAM_EPSILON = 0.9, 0.999, 1e-8
 _MOMENTUM, _NORM_EPSILON = 0.1, 1e-5
 # Everything but the promise that there is no NaN: divergence has to show.
 _FAST = {"reassoc", "contract", "arcp", "nsz", "afn"}
-_helper = numba.njit(nogil=True, fastmath=_FAST, error_model="numpy")
+# Inlined, or the process that compiles them would run other machine code than those that load the cache.
+_helper = numba.njit(nogil=True, forceinline=True, fastmath=_FAST, error_model="numpy")
 f32 = np.float32
 
 
