@@ -184,7 +184,7 @@ def cohorts(cases: dict[str, dict], folder: Path) -> None:
             )
 
         tools = {tool: lambda tool=tool: extract(tool) for tool in ("lesionlab", "pictologics")}
-        ours, theirs = race(tools, 1, time.perf_counter).values()
+        ours, theirs = race(tools, 3, time.perf_counter).values()
         rows.append([name, ours, theirs, theirs / ours])
     print_table(["Cohort", "lesionlab, s", "Pictologics, s", "Ratio"], rows)
 

@@ -72,14 +72,13 @@ def measure_cohort(
     wanted = [
         Job(case, name, plans[name], perturbation) for case in cohort.cases for name in _present(case, plans)
     ]
-    ways = {
-        name: digest(code_digest(*_MEASURING_CODE), plan.model_dump(exclude={"segmenter"}))
-        for name, plan in plans.items()
-    }
+    ways = {name: digest(plan.model_dump(exclude={"segmenter"})) for name, plan in plans.items()}
 
     def key(job: Job) -> str:
         change = (perturbation, job.case.id) if perturbation else None
-        return digest(ways[job.sequence], files_digest(job.case, job.sequence), change)
+        return digest(
+            code_digest(*_MEASURING_CODE), ways[job.sequence], files_digest(job.case, job.sequence), change
+        )
 
     threads = all(job.runs_outside_python for job in wanted)
     results = cache.run(

@@ -68,20 +68,24 @@ def _in_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> 
     return function(item)
 
 
-def workers_for(seconds: float, jobs: int | None) -> int | None:
-    """Where a job's length on one core is known to be long, it needs no trial before workers start."""
+def _cores() -> int:
+    """joblib's count allows for a container's or a cluster's limits. It is slow to import."""
     from joblib import cpu_count
 
-    return jobs or (cpu_count() if seconds > 2 * _WORKER_START_SECONDS else None)
+    return cpu_count()
+
+
+def workers_for(seconds: float, jobs: int | None) -> int | None:
+    """Where a job's length on one core is known to be long, it needs no trial before workers start."""
+    return jobs or (_cores() if seconds > 2 * _WORKER_START_SECONDS else None)
 
 
 def _results(
     function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None, threads: bool
 ) -> Iterator[Result]:
-    from joblib import cpu_count
     from threadpoolctl import threadpool_limits
 
-    workers = min(jobs or cpu_count(), len(items))
+    workers = min(jobs or _cores(), len(items))
     if threads and 1 < workers <= _MOST_THREADS:
         with threadpool_limits(1):
             yield from _in_threads(function, items, workers)
