@@ -41,7 +41,7 @@ def write_case(number: int, source: Path, folder: Path) -> dict[str, object]:
 
 def extract(table: pd.DataFrame, folder: Path, jobs: int) -> list[object]:
     table.to_csv(folder / "cohort.csv", index=False)
-    arguments = ["extract", folder / "cohort.csv", "-o", folder / "features.parquet", "-j", str(jobs)]
+    arguments = ["extract", folder / "cohort.csv", "-o", folder / "features.csv", "-j", str(jobs)]
     started, own, workers = time.perf_counter(), 0, 0
     process = psutil.Popen(
         [sys.executable, "-m", "lesionlab", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -52,7 +52,7 @@ def extract(table: pd.DataFrame, folder: Path, jobs: int) -> list[object]:
             workers = max(workers, *(child.memory_info().rss for child in process.children()), 0)
         time.sleep(0.1)
     seconds = time.perf_counter() - started
-    features = pd.read_parquet(folder / "features.parquet")
+    features = pd.read_csv(folder / "features.csv")
     return [len(features), jobs, seconds, own / 1e6, workers / 1e6, features.size * 8 / 1e6]
 
 

@@ -29,6 +29,7 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_CELLS_AT_ONCE = 500_000
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 
 
@@ -142,22 +143,28 @@ def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
     import csv
     import gzip
 
-    rows = [[_as_text(heading) for heading in frame.columns], *_rows(frame)]
     text_columns = [index for index, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
-    for row, index in itertools.product(rows[1:], text_columns):
-        row[index] = _as_text(row[index])
     # Excel takes a file for UTF-8 only by its byte-order mark, which plain ASCII is better without.
-    texts = itertools.chain(rows[0], (row[index] for row in rows for index in text_columns))
+    texts = itertools.chain(frame.columns, *(frame.iloc[:, index] for index in text_columns))
     encoding = "utf-8" if all(str(text).isascii() for text in texts) else "utf-8-sig"
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "wt", encoding=encoding, newline="") as file:
-        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        writer.writerow(map(_as_text, frame.columns))
+        for row in _rows(frame):
+            for index in text_columns:
+                row[index] = _as_text(row[index])
+            writer.writerow(row)
 
 
-def _rows(frame: pd.DataFrame) -> list[list[object]]:
-    cells = frame.to_numpy(dtype=object, copy=True)
-    cells[frame.isna().to_numpy(dtype=bool)] = None
-    return cells.tolist()
+def _rows(frame: pd.DataFrame) -> Iterator[list[object]]:
+    """A block at a time: as Python objects, a whole table takes five times its own memory."""
+    step = max(1, _CELLS_AT_ONCE // max(frame.shape[1], 1))
+    for start in range(0, len(frame), step):
+        block = frame.iloc[start : start + step]
+        cells = block.to_numpy(dtype=object, copy=True)
+        cells[block.isna().to_numpy(dtype=bool)] = None
+        yield from cells.tolist()
 
 
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
