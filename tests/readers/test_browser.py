@@ -38,6 +38,8 @@ EXTENTS = """canvas => {
 
 @pytest.fixture(scope="module")
 def browser():
+    if shutil.which("chromium") is None:
+        pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
         expect.set_options(timeout=30_000)
         options = ["--disable-gpu", "--disable-background-networking"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,15 +12,16 @@ import pandas as pd
 from lesionlab.core.cohort import ROLES, Case, Cohort
 from lesionlab.core.errors import Finding, InputError, suggest
 from lesionlab.io.cohort_files import CaseBuilder, find_file_columns
+from lesionlab.io.cohort_ids import numbered_apart, picture_ids, refuse_repeats, table_ids
 from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.io.cohort_segments import expand_segments, wants_each
-from lesionlab.io.files import IMAGE_SUFFIXES, PICTURE_SUFFIXES, list_files, stem
+from lesionlab.io.files import IMAGE_SUFFIXES, PICTURE_SUFFIXES, list_files
 from lesionlab.io.headings import LABEL_WORDS, find_group_column, holds_names, name_key, words
 from lesionlab.io.labels import choose_positive, parse_classes, tidy_split
 from lesionlab.io.masks import naming
 from lesionlab.io.paths import PathFinder
 from lesionlab.io.predictors import check_clinical, find_giveaways, read_clinical, read_features
-from lesionlab.io.tables import as_text, find_column, read_table, require_column, tidy_labels
+from lesionlab.io.tables import find_column, read_table, require_column, tidy_labels
 
 __all__ = ["CohortOptions", "choose_positive", "read_cohort"]
 
@@ -75,14 +75,7 @@ def _list_pictures(path: Path, need_labels: bool) -> pd.DataFrame:
     if not files:
         raise InputError("The folder holds no pictures.", fix, kind="bad-table")
     top = [file for file in files if file.parent == path] or files
-    stems, names = (
-        Counter(stem(file).casefold() for file in top),
-        Counter(file.name.casefold() for file in top),
-    )
-    ids = [
-        stem(f) if stems[stem(f).casefold()] == 1 else f.name * (names[f.name.casefold()] == 1) for f in top
-    ]
-    return pd.DataFrame({"id": _fill_ids(ids), "image": [str(file) for file in top]})
+    return pd.DataFrame({"id": picture_ids(top), "image": [str(file) for file in top]})
 
 
 def _from_frame(
@@ -105,11 +98,11 @@ def _from_frame(
         raise _no_label_column(frame)
     builder = CaseBuilder(frame, files, options, finder) if files else None
     findings = [*files.findings, *_name_sheet(frame), *_find_group(frame, headings, files.headings)]
-    ids = _ids(frame, headings.get("id"), builder)
+    ids = table_ids(frame, headings.get("id"), builder)
     with _collected(refusals):
-        _refuse_repeats(ids, headings.get("id", "id"))
+        refuse_repeats(ids, headings.get("id", "id"))
     if refusals is not None:
-        ids = _numbered_apart(ids)
+        ids = numbered_apart(ids)
         with _collected(refusals):
             tidy_split(frame.get(headings.get("split"), pd.Series()), strict=True)
     table, keep = _role_table(frame, ids, headings, options, need_labels, findings)
@@ -222,30 +215,6 @@ def _find_group(
     return [Finding("note", "group-found", problem, "To group by another column, name it with --group.")]
 
 
-def _own_ids(paths: Sequence[Path | None]) -> list[str]:
-    """File stems, or row numbers where the stems cannot serve."""
-    stems = [stem(path) if path and path.name.lower().endswith(IMAGE_SUFFIXES) else "" for path in paths]
-    named = [name.casefold() for name, path in zip(stems, paths, strict=True) if path]
-    is_usable = all(named) and len(set(named)) == len(named)
-    return _fill_ids(stems if is_usable else [""] * len(stems))
-
-
-def _fill_ids(ids: Sequence[str]) -> list[str]:
-    taken = set(ids)
-    return [name or (f"row-{row}" if str(row) in taken else str(row)) for row, name in enumerate(ids, 1)]
-
-
-def _ids(frame: pd.DataFrame, heading: str | None, builder: CaseBuilder | None) -> list[str]:
-    if heading is None:
-        return _own_ids([builder.first_path(row) if builder else None for row in range(len(frame))])
-    return _fill_ids(as_text(frame[heading]).fillna("").tolist())
-
-
-def _numbered_apart(ids: Sequence[str]) -> list[str]:
-    counts = Counter(ids)
-    return [f"{name} (row {row})" if counts[name] > 1 else name for row, name in enumerate(ids, 1)]
-
-
 @contextmanager
 def _collected(refusals: list[Finding] | None) -> Iterator[None]:
     try:
@@ -254,19 +223,6 @@ def _collected(refusals: list[Finding] | None) -> Iterator[None]:
         if refusals is None:
             raise
         refusals.append(error.finding)
-
-
-def _refuse_repeats(ids: Sequence[str], heading: str) -> None:
-    counts = Counter(name.casefold() for name in ids)
-    if repeated := [name for name in ids if counts[name.casefold()] > 1]:
-        rows = [str(row) for row, name in enumerate(ids, 1) if name.casefold() == repeated[0].casefold()]
-        others = sum(count > 1 for count in counts.values()) - 1
-        raise InputError(
-            f"The id '{repeated[0]}' is in rows {', '.join(rows[:10])} below the headings"
-            f"{f', and {others} more ids repeat' if others else ''}.",
-            f"Give each row its own id. If '{heading}' holds patients, head it 'group'.",
-            kind="repeated-id",
-        )
 
 
 def _refuse_bars(labels: pd.Series) -> None:
