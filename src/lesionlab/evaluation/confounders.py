@@ -14,6 +14,7 @@ from lesionlab.core.dataset import Dataset, Fold
 from lesionlab.evaluation.arms import Arm, ModelOptions
 from lesionlab.evaluation.fold import FoldResult, refit
 from lesionlab.evaluation.scores import Estimate, auc_estimate
+from lesionlab.evaluation.screening import combat_covariates
 from lesionlab.evaluation.search import Settings
 from lesionlab.stats.splits import grouped_folds
 
@@ -40,10 +41,7 @@ def run_experiment(
         name: tuple(c for c in columns if c not in experiment.without)
         for name, columns in dataset.blocks.items()
     }
-    covariates = (
-        dataset.blocks.get("clinical", ()) if options.combat_covariates is None else options.combat_covariates
-    )
-    options = options.model_copy(update={"combat_covariates": covariates})
+    options = options.model_copy(update={"combat_covariates": combat_covariates(dataset, options)})
     dataset = replace(
         dataset, blocks=blocks, groups=dataset.ids if experiment.ignores_groups else dataset.groups
     )

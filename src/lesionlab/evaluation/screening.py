@@ -57,12 +57,16 @@ def screen(dataset: Dataset, columns: list[str], options: ModelOptions) -> list[
     return [name for name in columns if name not in dropped]
 
 
+def combat_covariates(dataset: Dataset, options: ModelOptions) -> tuple[str, ...]:
+    named = options.combat_covariates
+    return dataset.blocks.get("clinical", ()) if named is None else named
+
+
 def fit_harmoniser(dataset: Dataset, columns: list[str], options: ModelOptions) -> Harmoniser | None:
     measured = measured_columns(dataset, columns) if options.combat else []
     if not measured:
         return None
-    covariates = (
-        dataset.blocks.get("clinical", ()) if options.combat_covariates is None else options.combat_covariates
-    )
     combat = ComBat(options.combat_reference, options.combat_mean_only)
-    return Harmoniser(measured, list(covariates), combat, TableEncoder()).fit(dataset)
+    return Harmoniser(measured, list(combat_covariates(dataset, options)), combat, TableEncoder()).fit(
+        dataset
+    )
