@@ -125,3 +125,27 @@ def test_a_refused_run_does_not_make_the_folder_ours(tmp_path):
     (tmp_path / "report.html").write_text("my own", encoding="utf-8")
     with pytest.raises(ll.InputError, match="other work"):
         ll.run(feature_table(), tmp_path)
+
+
+def test_another_frame_with_the_same_columns_is_another_study(tmp_path):
+    table = feature_table()
+    ll.run(table.head(50), tmp_path, checks=False)
+    assert ll.run(table, tmp_path, checks=False)["n_cases"] == 60
+    with pytest.raises(ll.InputError, match="another table"):
+        ll.run(feature_table(seed=1), tmp_path)
+
+
+def test_a_file_that_changes_during_a_run_is_measured_again_by_the_next(tmp_path, work, monkeypatch):
+    path, fit = save(scan_cohort(tmp_path, 12), tmp_path / "cohort.csv"), folds._fit
+    image = ll.read_image(tmp_path / "5.nii.gz")
+
+    def change_and_fit(problem, task):
+        write_image(image.data + 7, image.grid, tmp_path / "5.nii.gz")
+        return fit(problem, task)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(folds, "_fit", change_and_fit)
+        ll.run(path, tmp_path / "out", **OPTIONS)
+    work["cases"].clear()
+    ll.run(path, tmp_path / "out", **OPTIONS)
+    assert work["cases"] == ["005"]

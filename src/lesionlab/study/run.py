@@ -67,23 +67,30 @@ def run_quietly(
         record = claim(folder, _identities(cohort, folder), overwrite=overwrite)
         if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".toml":
             _copy_masks(Path(source).parent, folder)
-        if _is_up_to_date(record, folder, _inputs_digest(cohort, settings, folder)):
+        # Taken before the work, so that a file which changes during it counts as changed next time.
+        given = _given_digest(cohort, settings)
+        if _is_up_to_date(record, folder, _with_masks(given, folder)):
             log.info("Nothing has changed since this folder's run finished.")
         else:
             with on_cluster(scheduler):
-                _work(cohort, settings, folder, record, jobs)
+                _work(cohort, settings, folder, record, given, jobs)
     return RunFolder(folder)
 
 
 def _work(
-    cohort: Cohort, settings: StudySettings, folder: Path, record: dict[str, Any], jobs: int | None
+    cohort: Cohort,
+    settings: StudySettings,
+    folder: Path,
+    record: dict[str, Any],
+    given: str,
+    jobs: int | None,
 ) -> None:
     from lesionlab.study.conduct import conduct
     from lesionlab.study.run_outputs import write_run
 
     outcome = conduct(cohort, settings, folder, jobs)
     log.info("Writing the report.")
-    write_run(folder, outcome, record | {"inputs": _inputs_digest(cohort, settings, folder)})
+    write_run(folder, outcome, record | {"inputs": _with_masks(given, folder)})
 
 
 def _copy_masks(earlier: Path, folder: Path) -> None:
@@ -94,7 +101,8 @@ def _copy_masks(earlier: Path, folder: Path) -> None:
 
 def _identities(cohort: Cohort, folder: Path) -> list[str]:
     if cohort.path is None:
-        return [digest(list(cohort.table.columns)), frame_digest(cohort.table)]
+        # A frame has no place to be known by. Its first rows stay the same when it grows.
+        return [frame_digest(cohort.table.head(10))]
     path = cohort.path.resolve()
     same_drive = path.anchor == folder.resolve().anchor
     relative = os.path.relpath(path, folder.resolve()) if same_drive else path
@@ -102,10 +110,9 @@ def _identities(cohort: Cohort, folder: Path) -> list[str]:
     return [digest(each) for each in (path, relative, content)]
 
 
-def _inputs_digest(cohort: Cohort, settings: StudySettings, folder: Path) -> str:
-    """Everything that a run's results depend on, masks corrected in its folder included."""
+def _given_digest(cohort: Cohort, settings: StudySettings) -> str:
+    """Everything that a run's results depend on, but for the masks in its folder."""
     segmenters = [Path(plan.segmenter) for plan in settings.plans.values()]
-    others = [*sorted(folder.glob("masks/*.png")), *(path for path in segmenters if path.is_file())]
     return digest(
         code_digest(""),
         settings.model_dump(),
@@ -113,8 +120,13 @@ def _inputs_digest(cohort: Cohort, settings: StudySettings, folder: Path) -> str
         [asdict(finding) for finding in cohort.findings],
         (cohort.rows_read, dict(cohort.headings), cohort.sequences),
         cohort_digest(cohort),
-        [(path.name, fingerprint(Source(path))) for path in others],
+        [fingerprint(Source(path)) for path in segmenters if path.is_file()],
     )
+
+
+def _with_masks(given: str, folder: Path) -> str:
+    masks = sorted(folder.glob("masks/*.png"))
+    return digest(given, [(path.name, fingerprint(Source(path))) for path in masks])
 
 
 def _is_up_to_date(record: dict[str, Any], folder: Path, inputs: str) -> bool:
