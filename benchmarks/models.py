@@ -21,7 +21,8 @@ from sklearn.preprocessing import StandardScaler
 
 from lesionlab.core.dataset import Dataset, Fold
 from lesionlab.evaluation.arms import Arm, ModelOptions
-from lesionlab.evaluation.fold import fit_fold, warm_up
+from lesionlab.evaluation.families import warm_up
+from lesionlab.evaluation.fold import fit_fold
 from lesionlab.stats.metrics import auc
 from lesionlab.stats.splits import make_split_plan
 

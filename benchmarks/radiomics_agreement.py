@@ -17,7 +17,7 @@ from radiomics_peers import Worker
 
 import lesionlab as ll
 from lesionlab.core.images import Grid
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 FROM_THE_MESH = ("Mesh", "Surface", "Sphericity", "Compactness", "Spherical")
 EXAMPLES = DATA / "pyradiomics" / "settings"

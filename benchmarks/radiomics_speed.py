@@ -20,7 +20,7 @@ from radiomics_peers import ENVIRONMENT, WORKER, Worker, python_of
 
 import lesionlab as ll
 from lesionlab.core.images import Grid
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 CT = {"image": DATA / "ibsi1/ct/image.nii.gz", "mask": DATA / "ibsi1/ct/mask.nii.gz", "work": "plain"}
 

@@ -124,7 +124,7 @@ def _study(patients: int, signal: float, seed: int) -> tuple[float, float, float
     from lesionlab.evaluation.arms import Arm, ModelOptions
     from lesionlab.evaluation.fold import fit_fold
     from lesionlab.evaluation.scores import auc_estimate
-    from lesionlab.stats.metrics import macro_auc
+    from lesionlab.stats.metrics import class_aucs
     from lesionlab.stats.splits import make_split_plan
 
     generator = np.random.default_rng(seed)
@@ -144,7 +144,7 @@ def _study(patients: int, signal: float, seed: int) -> tuple[float, float, float
         fitted = fit_fold(dataset, y, fold, arm, ModelOptions(), n_classes=2, positive=1, seed=seed)
         held_out[fold.test] = fitted.probabilities
     _, low, high = auc_estimate(y, held_out, dataset.groups, seed, cross_validated=True)
-    return float(macro_auc(new_y, fitted.model.predict_proba(new))), low, high
+    return float(class_aucs(new_y, fitted.model.predict_proba(new)).mean()), low, high
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from support.studies import read, save, scan_cohort
 
 import lesionlab as ll
 from lesionlab.cli.main import app
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 from lesionlab.study.configure import configure
 
 ROOT = Path(__file__).parents[1]

@@ -4,7 +4,9 @@ import pytest
 from support.files import ball, save_nifti, save_picture, texture
 
 from lesionlab.core.errors import InputError
-from lesionlab.io.cohort import CohortOptions, choose_positive, read_cohort
+from lesionlab.io.cohort import read_cohort
+from lesionlab.io.cohort_options import CohortOptions
+from lesionlab.io.labels import choose_positive
 from lesionlab.io.pairs import read_pair
 
 N = 24

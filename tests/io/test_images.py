@@ -19,7 +19,7 @@ from lesionlab.core.images import Grid, Source
 from lesionlab.io.fingerprint import fingerprint
 from lesionlab.io.images import read_image
 from lesionlab.io.masks import read_mask
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 VALUES = texture((5, 7, 9)) - 400
 AFFINE = oblique_affine()

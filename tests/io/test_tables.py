@@ -9,8 +9,10 @@ import pytest
 
 from lesionlab.core.errors import InputError
 from lesionlab.io import sheets
-from lesionlab.io.tables import find_column, read_table, tidy_labels, to_numbers
-from lesionlab.io.write import refuse_overwrite, safe_name, write_table
+from lesionlab.io.numbers import to_numbers
+from lesionlab.io.tables import find_column, read_table, tidy_labels
+from lesionlab.io.write import refuse_overwrite, safe_name
+from lesionlab.io.write_tables import write_table
 
 CLEAN = "id,label,size\n007,benign,1.5\n008,malignant,-20.25\n009,benign,\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -243,3 +245,14 @@ def test_control_characters_are_written_as_spaces(tmp_path, name):
 
 def test_a_full_stop_makes_no_new_class():
     assert tidy_labels(pd.Series(["benign", "Benign.", "benign"])).tolist() == ["benign"] * 3
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.tsv.gz"])
+def test_any_float_is_written_to_its_last_bit(tmp_path, name):
+    values = np.random.default_rng(0).integers(0, 2**64, (300, 400), np.uint64).view(float)
+    values[0, :6] = np.nan, np.inf, -np.inf, 0, 5e-324, 1e22
+    frame = pd.DataFrame(values).add_prefix("f")
+    frame.insert(0, "id", ['a,"b"\tc', "two\nlines", *map(str, range(298))])
+    write_table(frame, tmp_path / name)
+    back = pd.read_csv(tmp_path / name, sep="\t" if "tsv" in name else ",")
+    pd.testing.assert_frame_equal(back, frame, check_exact=True)

@@ -12,7 +12,8 @@ from lesionlab.evaluation.arms import ModelOptions
 from lesionlab.evaluation.selection import model_features
 from lesionlab.models.base import softmax
 from lesionlab.models.forest import ForestClassifier
-from lesionlab.models.store import formula, from_state, load_model, save_model, to_state
+from lesionlab.models.pipeline import formula
+from lesionlab.models.store import from_state, load_model, save_model, to_state
 
 
 def fitted(model, rows=90, classes=3):

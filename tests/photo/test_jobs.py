@@ -9,7 +9,8 @@ from support.photos import as_image, lesion_mask, load, paint, save, write_photo
 
 import lesionlab as ll
 from lesionlab.core.errors import InputError
-from lesionlab.io.cohort import CohortOptions, read_cohort
+from lesionlab.io.cohort import read_cohort
+from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.segmentation.mask_files import made_by
 from lesionlab.segmentation.regions import dice
 from lesionlab.segmentation.segmenter import load_segmenter

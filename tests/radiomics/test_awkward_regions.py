@@ -7,7 +7,7 @@ from support.radiomics import head, measure, settings_like
 
 from lesionlab.core.errors import InputError
 from lesionlab.core.images import Grid
-from lesionlab.features.radiomics.engine import feature_names
+from lesionlab.features.radiomics.columns import columns_for
 from lesionlab.features.radiomics.presets import PRESETS
 
 FILTERS = [
@@ -75,7 +75,7 @@ def test_points_and_lines_give_every_column_and_a_reason_for_each_gap(preset, wh
     region = np.zeros(data.shape, bool)
     region[where] = True
     ours, findings = measure(data % 300, region, preset, spacing=(1.0, 0.4, 0.4))
-    assert tuple(ours) == feature_names(PRESETS[preset])
+    assert tuple(ours) == columns_for(PRESETS[preset]).names
     assert np.isnan(list(ours.values())).any() == ("undefined-features" in findings)
     assert not np.isinf(list(ours.values())).any()
 

@@ -10,7 +10,7 @@ from support.radiomics import head, measure
 from lesionlab.core.errors import InputError
 from lesionlab.core.images import Grid, Image, Mask
 from lesionlab.io.images import read_image
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 from lesionlab.study.maps import map_features
 
 FAMILIES = ["firstorder", "glcm", "glrlm", "glszm", "gldzm", "ngtdm", "gldm"]

@@ -9,7 +9,7 @@ from support.radiomics import head, measure, settings_like
 import lesionlab as ll
 from lesionlab.core.errors import InputError
 from lesionlab.features.radiomics.catalogue import all_features
-from lesionlab.features.radiomics.engine import feature_names
+from lesionlab.features.radiomics.columns import columns_for
 from lesionlab.features.radiomics.presets import PRESETS
 from lesionlab.features.radiomics.pyradiomics import from_parameter_file, from_parameters
 from lesionlab.features.radiomics.settings import RadiomicsSettings
@@ -40,7 +40,7 @@ def test_settings_survive_a_file(shared):
 )
 def test_a_bad_setting_is_refused_with_the_nearest_good_one(changes, message):
     with pytest.raises(InputError, match=message):
-        feature_names(settings_like(**changes))
+        columns_for(settings_like(**changes))
 
 
 @pytest.mark.parametrize(
@@ -165,3 +165,17 @@ def test_one_slice_of_a_scan_is_a_volume_to_a_parameter_file(tmp_path):
     assert row["original_shape_VoxelVolume"] == pytest.approx(64 * 1.5)
     assert row["original_firstorder_TotalEnergy"] == pytest.approx(1.5 * (data[region] ** 2).sum())
     assert row["wavelet-LLL_firstorder_Mean"] == pytest.approx(2**1.5 * data[region].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["gradient", "recursive_log", "lbp_3d"])
+def test_a_filter_that_cannot_work_by_slice_says_so(kind):
+    with pytest.raises(InputError, match="by_slice"):
+        settings_like(filters=[{"kind": kind, "by_slice": True} | ({"sigma": 2} if "log" in kind else {})])
+
+
+def test_a_sigma_names_its_image_as_it_was_written_whatever_came_before():
+    found = [
+        columns_for(settings_like(filters=[{"kind": "recursive_log", "sigma": s}])).images[1]
+        for s in (2, 2.0)
+    ]
+    assert found == ["log-sigma-2-mm-3D", "log-sigma-2-0-mm-3D"]

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from support.radiomics import head, measure
+from support.radiomics import head, measure, settings_like
 
 import lesionlab as ll
 from lesionlab.core.errors import InputError
 from lesionlab.core.images import Acquisition, Grid, Image, Mask
+from lesionlab.features.radiomics.methods import methods
 from lesionlab.features.radiomics.plan import needs_samples, resolve
 from lesionlab.features.radiomics.presets import PRESETS
 from lesionlab.imaging.itk import correct_bias
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 
 def sample(data, region, spacing=(1, 1, 1), modality=""):
@@ -139,3 +140,47 @@ def test_a_cohort_with_no_usable_case_is_told_the_cause(tmp_path, parameters):
         file.write_text(parameters, encoding="utf-8")
     with pytest.raises(InputError, match="holds 2 segments"):
         ll.extract(image=tmp_path / "image.nrrd", mask=tmp_path / "mask.nrrd", settings=file, jobs=1)
+
+
+def test_the_modality_is_found_even_where_the_normalisation_is_given():
+    data, region = head()
+    given = settings_like("standard", normalisation={"method": "none"})
+    assert (
+        resolve(given, [sample(np.where(data > 20, data - 260, -1000).round(), region)])[0].modality == "ct"
+    )
+    data, region = head((1, 46, 50))
+    photograph = (data[..., None] * (0.4, 0.3, 0.2)).astype(np.uint8)
+    assert not resolve(given, [sample(photograph, region)])[0].measures_surface
+
+
+def test_axes_taken_as_stored_are_never_coarsened_within_the_slices():
+    as_stored = settings_like("standard", orientation="file")
+    assert resolve(as_stored, [sample(*head(), (0.5, 0.5, 5))])[0].resampling.spacing == (0.5, 0.5, 0.5)
+
+
+def test_among_whole_lesions_one_in_a_single_slice_is_normalised_by_its_whole_scan():
+    data, region = head()
+    region[np.arange(len(region)) != 11] = False
+    ours, _ = measure(data, region, normalisation={"method": "image"})
+    assert ours["firstorder_mean"] == pytest.approx(
+        (data[region].mean() - data.mean()) / data.std(), rel=1e-3
+    )
+
+
+def test_values_below_the_start_of_the_bins_are_named():
+    data, region = head()
+    assert "below-bins" not in measure(data, region, binning={"width": 25, "start": 0})[1]
+    _, findings = measure(
+        data, region, binning={"width": 1, "start": 0}, filters=[{"kind": "log", "sigma": 1}]
+    )
+    assert "log" in findings["below-bins"].problem and "original" not in findings["below-bins"].problem
+
+
+def test_the_methods_tell_only_of_steps_that_ran():
+    on_pictures = methods(PRESETS["parotid"], "pixel", is_flat=True)
+    assert "not resampled" in on_pictures and "in 2D" in on_pictures and "slice" not in on_pictures
+    assert "resampled to 1 × 1 mm" in methods(PRESETS["parotid"], "mm", is_flat=False)
+    assert "to 2 × 2 mm, keeping the other axes" in methods(PRESETS["ibsi-b"], "mm", is_flat=False)
+    plain = settings_like(families=["firstorder"], normalisation={"method": "image", "clip": 3, "scale": 100})
+    text = methods(plain, "mm", is_flat=False)
+    assert "Texture" not in text and "clipped at ±3, and multiplied by 100" in text

@@ -254,6 +254,8 @@ def test_names_stay_text_and_other_work_is_kept(reads, tmp_path):
         ("radiologist", "radiologist+CAD"),
         ("AI off", "AI on"),
         ("FALSE", "TRUE"),
+        ("unaided", "prediction shown"),
+        ("unaided", "standard AI"),
     ],
 )
 def test_a_gain_is_not_turned_into_a_loss_by_the_conditions_names(reads, names):
@@ -305,3 +307,60 @@ def test_the_report_draws_all_of_thirty_readers_and_states_a_sample_size(reads, 
     plans = pd.DataFrame(result.results["sample_size"]["plans"]).set_index(["metric", "basis", "readers"])
     cases = plans["cases"].to_dict()["auc", "chosen", 30]
     assert f"0.1 in AUC with 80% power, a full study needs 30 readers and {cases:,.0f} cases." in page
+
+
+def test_the_sample_size_counts_cases_where_patients_have_several(reads):
+    def plans(table):
+        return pd.DataFrame(analyse_reads(table, effect=0.1).results["sample_size"]["plans"])[
+            "cases"
+        ].dropna()
+
+    # Three copies of each case hold no more evidence than one.
+    tripled = pd.concat(reads.assign(patient=reads["case"], case=reads["case"] + copy) for copy in "abc")
+    assert len(plans(reads)) > 10 and plans(tripled).tolist() == (3 * plans(reads)).tolist()
+
+
+def test_two_models_are_not_scored_on_the_cases_where_they_agree(reads):
+    other = reads[reads["condition"] == "aided"].assign(condition="other model", model_answer=reads["truth"])
+    result = analyse_reads(pd.concat([reads, other]))
+    assert analyse_reads(reads).results["model"]["accuracy"] == pytest.approx(10 / 12)
+    assert result.results["model"] == {} and "several-models" in kinds(result)
+    following = pd.DataFrame(result.results["influence"]["by_experience"]).set_index("condition")
+    assert following.loc["other model", "misled"].sum() == 0 < following.loc["other model", "helped"].sum()
+
+
+def test_the_models_auc_is_over_the_classes_that_readers_rated():
+    # The model ranks class a perfectly, and cannot tell b from c.
+    table = pd.DataFrame(
+        {"truth": list("aabbcc"), "p_a": [0.8, 0.8, 0.2, 0.2, 0.2, 0.2], "score": range(6, 0, -1)}
+    )
+    table = table.assign(p_b=(1 - table["p_a"]) / 2, reader="Ana", condition="unaided", case=range(6))
+    assert analyse_reads(table, positive="a").results["model"]["auc"] == 1
+    answered = table.drop(columns="score").assign(answer=table["truth"], confidence=3)
+    assert analyse_reads(answered).results["model"]["auc"] == pytest.approx((1 + 0.75 + 0.75) / 3)
+
+
+def test_nobody_follows_a_model_that_was_not_shown(reads):
+    def following(table):
+        return analyse_reads(table).results["influence"]["by_experience"]
+
+    aided = reads["condition"] == "aided"
+    assert following(pd.concat([reads, reads[aided].assign(condition="unaided again")])) == following(reads)
+    assert following(reads.assign(model_answer=reads["model_answer"].mask(aided))) == following(reads)
+    hidden = reads["model_answer"].mask(aided & (reads["reader"] == "Ana"), "not shown")
+    assert following(reads.assign(model_answer=hidden)) == following(reads[reads["reader"] != "Ana"])
+
+
+def test_the_verdict_is_on_accuracy_where_the_scores_never_change(reads):
+    assert "mean accuracy was" in analyse_reads(reads.assign(score=reads["case"].astype(int))).verdict
+
+
+def test_a_dash_among_worded_confidences_is_a_gap(reads):
+    words = reads["confidence"].map(dict(enumerate(["very low", "low", "medium", "high", "very high"], 1)))
+    typed = reads.assign(confidence=words).mask(
+        pd.DataFrame(
+            {name: reads.index == 3 if name in ("answer", "confidence") else False for name in reads}
+        ),
+        "-",
+    )
+    pd.testing.assert_frame_equal(analyse_reads(typed).readers, analyse_reads(reads.drop(index=3)).readers)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.reader_studies import held_out, make_study, write_scans
+from support.studies import save, scan_cohort
 
 from lesionlab.core.errors import InputError
 from lesionlab.core.images import Grid, Image, Mask
@@ -225,3 +226,41 @@ def test_no_comment_spoils_an_export(scans, tmp_path, suffix):
                 store.save(reader, turn.number, turn.stage, answer)
     export_reads(folder, tmp_path / f"reads.{suffix}")
     assert analyse_reads(tmp_path / f"reads.{suffix}").readers.equals(analyse_reads(folder).readers)
+
+
+def test_a_bright_lesion_does_not_set_the_window():
+    data = np.random.default_rng(0).uniform(1, 100, (4, 30, 30))
+    region = np.zeros(data.shape, bool)
+    region[1:3, 10:20, 10:20] = True
+    grid = Grid.regular(data.shape, (3, 1, 1))
+    plain, bright = (shown(Image(data + more * region, grid), Mask(region, grid))[0] for more in (0, 900))
+    assert plain.window == bright.window
+
+
+def test_a_ct_with_no_air_in_it_gets_a_ct_window_from_the_runs_modality(tmp_path):
+    run(
+        save(scan_cohort(tmp_path), tmp_path / "cohort.csv"),
+        tmp_path / "run",
+        modality="ct",
+        folds=3,
+        checks=False,
+    )
+    made = create_reader_study(tmp_path / "run", tmp_path / "study")
+    assert {(view.hounsfield, view.window) for case in made.manifest.cases for view in case.views} == {
+        (True, (40, 400))
+    }
+
+
+def test_a_window_for_all_sequences_leaves_photographs_as_they_are():
+    photograph = Image(np.full((1, 8, 8, 3), (200, 150, 120), np.uint8), Grid.regular((1, 8, 8)))
+    assert prepare_view(photograph, None, "", DisplaySettings(windows={"": (40, 400)}))[0].window == (
+        127.5,
+        255,
+    )
+
+
+def test_names_and_experience_are_compared_as_the_analysis_compares_them(scans, tmp_path):
+    with pytest.raises(InputError, match="Two readers are called"):
+        make_study(scans, tmp_path / "twins", readers="J.S.,J.S")
+    make_study(scans, tmp_path / "study", readers="Ana:Senior,Ben:senior")
+    assert [link.experience for link in reader_links(tmp_path / "study")[1:]] == ["Senior", "Senior"]

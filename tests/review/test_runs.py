@@ -9,7 +9,7 @@ from support.studies import command, feature_table, read, save, scan_cohort
 
 import lesionlab as ll
 from lesionlab.evaluation.scores import auc_estimate
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 EVERY_STEP = {"combat": True, "redundancy": 0.9, "sensitivity": 0.8}
 

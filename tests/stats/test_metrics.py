@@ -29,7 +29,7 @@ def test_weighted_metrics_match_scikit_learn(seed, n_classes):
     assert ours["sensitivity"] == pytest.approx(reference.recall_score(**given, **recall))
     scores = probabilities[:, 1] if n_classes == 2 else probabilities
     expected = reference.roc_auc_score(truth, scores, sample_weight=weights, multi_class="ovr")
-    assert metrics.macro_auc(truth, probabilities, weights) == pytest.approx(expected)
+    assert metrics.class_aucs(truth, probabilities, weights).mean() == pytest.approx(expected)
 
 
 def test_roc_curve_matches_scikit_learn():

@@ -4,7 +4,7 @@ from support.studies import command, feature_table, read, save, scan_cohort
 
 import lesionlab as ll
 from lesionlab.core.images import Grid
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 
 def test_bad_cases_are_named_and_the_rest_go_on(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from support.studies import feature_table, save, scan_cohort
 
 import lesionlab as ll
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 
 @pytest.mark.parametrize("copies", [1, 3])

@@ -7,7 +7,7 @@ from support.studies import read, save
 
 import lesionlab as ll
 from lesionlab.core.images import Grid
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 GRIDS = {
     "t1": Grid.regular((7, 60, 60), (3.0, 0.8, 0.8)),

@@ -1,10 +1,12 @@
 import json
+from functools import partial
 
+import pandas as pd
 import pytest
 from support.studies import command, feature_table, read, save, scan_cohort
 
 import lesionlab as ll
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 from lesionlab.study import extraction, folds
 from lesionlab.study.output import locked
 
@@ -149,3 +151,33 @@ def test_a_file_that_changes_during_a_run_is_measured_again_by_the_next(tmp_path
     work["cases"].clear()
     ll.run(path, tmp_path / "out", **OPTIONS)
     assert work["cases"] == ["005"]
+
+
+@pytest.mark.parametrize("job", ["extract", "predict"])
+def test_a_table_that_was_interrupted_goes_on_where_it_stopped(tmp_path, work, monkeypatch, job):
+    path, out = save(scan_cohort(tmp_path, 12), tmp_path / "cohort.csv"), tmp_path / "tables" / "table.csv"
+    start = partial(ll.predict, ll.run(path, tmp_path / "run", **OPTIONS)) if job == "predict" else ll.extract
+    expected, measure = start(path, jobs=1), extraction.measure_job
+
+    def until_the_eighth(job):
+        if job.case.id == "007":
+            raise KeyboardInterrupt
+        return measure(job)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(extraction, "measure_job", until_the_eighth)
+        start(path, out, jobs=1)
+    image = ll.read_image(tmp_path / "2.nii.gz")
+    write_image(image.data.astype(float), image.grid, tmp_path / "2.nii.gz")
+    work["cases"].clear()
+    pd.testing.assert_frame_equal(start(path, out, jobs=1), expected)
+    assert work["cases"] == ["002", "007", "008", "009", "010", "011"]
+    assert not (tmp_path / "tables" / "table.csv.unfinished").exists()
+
+
+def test_a_folder_of_the_users_is_never_taken_for_unfinished_work(tmp_path):
+    (notes := tmp_path / "table.csv.unfinished" / "notes.txt").parent.mkdir()
+    notes.write_text("mine", encoding="utf-8")
+    with pytest.raises(ll.InputError, match="something else is there"):
+        ll.extract(save(scan_cohort(tmp_path, 3), tmp_path / "cohort.csv"), tmp_path / "table.csv")
+    assert notes.is_file()

@@ -11,7 +11,7 @@ from support.studies import command, feature_table, read, save, scan_cohort
 import lesionlab as ll
 from lesionlab.core.images import Grid
 from lesionlab.io.cohort import read_cohort
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 OPTIONS = {"models": "auto,logistic", "clinical": "age,sex", "folds": 3}
 

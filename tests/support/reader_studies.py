@@ -10,10 +10,10 @@ from PIL import Image as Pillow
 
 from lesionlab.core.images import Grid
 from lesionlab.io.cohort import read_cohort
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 from lesionlab.readers.roster import read_roster
 from lesionlab.readers.settings import ReaderStudySettings
-from lesionlab.study.reader_create import HeldOut, build_study
+from lesionlab.study.reader_build import HeldOut, build_study
 
 LESIONLAB = [sys.executable, "-m", "lesionlab"]
 CLASSES = ("adenoma", "carcinoma", "warthin")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lesionlab.core.images import Grid
-from lesionlab.io.write import write_image
+from lesionlab.io.write_images import write_image
 
 
 def command(*arguments, cwd=None):

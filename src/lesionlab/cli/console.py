@@ -7,6 +7,7 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import typer
@@ -47,6 +48,15 @@ def install() -> None:
     progress.log.handlers = [_Messages()]
     progress.log.setLevel(logging.INFO)
     progress.log.propagate = False
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Stopped. Finished work is kept, and the same command goes on from here.", "yellow")
+        raise typer.Exit(INTERRUPTED) from None
 
 
 def finish(findings: Iterable[Finding], result: str = "") -> None:

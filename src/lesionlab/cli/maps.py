@@ -29,21 +29,8 @@ def map_features(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace maps that are there.")] = False,
 ) -> None:
     """Write voxel-wise feature maps of one lesion, on its image's grid, and a preview picture."""
+    arguments = dict(locals())
     from lesionlab.study import maps as job
 
-    maps = job.map_features(
-        image,
-        mask,
-        out,
-        features=features,
-        radius=radius,
-        preset=preset,
-        settings=settings,
-        modality=modality,
-        series=series or (),
-        volume=volume,
-        segment=segment,
-        spacing=spacing,
-        overwrite=overwrite,
-    )
+    maps = job.map_features(**arguments)
     finish(maps.findings, f"Maps written: {len(maps.names):,}. See them in {out / job.PREVIEW}")

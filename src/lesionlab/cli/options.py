@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+Command = Callable[..., None]
 _TABLE, _FEATURES, _MODELS = "Reading the table", "Features", "Models and validation"
 
 
@@ -148,3 +151,54 @@ CombatReference = Annotated[
 Checks = Annotated[
     bool | None, _option(_REVIEW, "Check confounders and importance. On by default.", "--checks/--no-checks")
 ]
+
+
+COLUMNS = {"id": Id, "label": Label, "group": Group, "site": Site, "classes": Classes}
+PATHS = {"image": ImagePath, "mask": MaskPath}
+WITHIN_FILES = {"series": Series, "volume": Volume, "segment": Segment, "spacing": Spacing}
+TABLE = {**COLUMNS, "clinical": Clinical, **PATHS, **WITHIN_FILES}
+FEATURES = {
+    "preset": Preset,
+    "settings": Settings,
+    "features": Features,
+    "modality": Modality,
+    "segmenter": Segmenter,
+    "embedding_model": EmbeddingModel,
+}
+MODELS = {
+    "models": Models,
+    "folds": Folds,
+    "repeats": Repeats,
+    "trials": Trials,
+    "search": Search,
+    "epochs": Epochs,
+    "cnn_size": CnnSize,
+    "seed": Seed,
+}
+REVIEW = {
+    "sensitivity": Sensitivity,
+    "coverage": Coverage,
+    "stability": Stability,
+    "second_mask": SecondMask,
+    "redundancy": Redundancy,
+    "combat": Combat,
+    "combat_reference": CombatReference,
+    "checks": Checks,
+}
+WORKERS = {"jobs": Jobs, "scheduler": Scheduler}
+
+
+def also(**options: Any) -> Callable[[Command], Command]:
+    """Offer these options too, which the command receives as its `**options`."""
+
+    def extend(command: Command) -> Command:
+        *own, _ = signature(command, eval_str=True).parameters.values()
+        added = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in options.items()
+        ]
+        vars(command)["__signature__"] = Signature([*own, *added])
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        return command
+
+    return extend

@@ -11,6 +11,7 @@ import typer
 
 from lesionlab.cli import options
 from lesionlab.cli.console import finish, say
+from lesionlab.core.text import split_names
 
 if TYPE_CHECKING:
     from lesionlab.study.reader_serve import Link
@@ -26,10 +27,6 @@ def _option(text: str, *flags: str, panel: str | None = None, metavar: str | Non
 
 Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The folder that `readers create` wrote.")]
 Teaching = Annotated[bool, _option("Take the trainees' reads, and not the study's.", "--teaching")]
-
-
-def _split(text: str | None) -> list[str]:
-    return [part.strip() for part in (text or "").split(",") if part.strip()]
 
 
 @app.command()
@@ -85,7 +82,7 @@ def create(
     """Sample held-out cases, and give each reader a private link and their own order."""
     from lesionlab.study.reader_create import create_reader_study
 
-    renamed = (entry.partition("=") for entry in _split(class_names))
+    renamed = (entry.partition("=") for entry in split_names(class_names))
     made = create_reader_study(
         run,
         out or Path(f"{run.resolve()}-readers"),
@@ -201,9 +198,9 @@ def analyse(
         source,
         out,
         positive=positive,
-        conditions=_split(conditions),
+        conditions=split_names(conditions),
         threshold=threshold,
-        other_answers=_split(other_answers),
+        other_answers=split_names(other_answers),
         effect=effect,
         power=power,
         teaching=teaching,

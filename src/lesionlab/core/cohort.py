@@ -50,3 +50,12 @@ class Cohort:
     headings: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     rows_read: int = 0
+
+    def heading(self, role: str) -> str:
+        """The user's own name for the group or site column, or "" where there is none."""
+        return self.headings.get(role, role) if role in self.table else ""
+
+
+def groups_of(table: pd.DataFrame) -> pd.Series:
+    """Each row's group. With no group column, a case is a group of its own."""
+    return table["group" if "group" in table else "id"]

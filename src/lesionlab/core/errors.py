@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,6 +35,11 @@ class Finding:
     def about(self, case: str) -> Finding:
         return replace(self, case=case)
 
+    def in_sequence(self, *sequences: str) -> Finding:
+        """The same, saying which sequences it is about. A lone sequence has no name."""
+        named = f"Sequence{'s' * (len(sequences) > 1)} {', '.join(sequences)}: " if any(sequences) else ""
+        return replace(self, problem=named + self.problem)
+
     @property
     def leaves_case_out(self) -> bool:
         return self.severity == "error" and bool(self.case)
@@ -54,6 +60,10 @@ class InputError(ValueError):
         return str(self.finding)
 
 
+def newer_format(file: str | Path) -> InputError:
+    return InputError("A newer release of lesionlab wrote this.", "Upgrade lesionlab.", file, "newer-format")
+
+
 def require(module: str, *, extra: str) -> ModuleType:
     """Import an optional dependency, or refuse with the command that installs it."""
     try:
@@ -66,6 +76,13 @@ def require(module: str, *, extra: str) -> ModuleType:
         ) from error
 
 
+def require_torch() -> ModuleType:
+    # torch reads this once, and workers inherit it. Without huge pages, Linux spends up to half of a CNN's
+    # time on page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    return require("torch", extra="deep")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The fix for an unknown name: the nearest valid one, or the list of them."""
     names = list(choices)
@@ -74,3 +91,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean '{by_lower_case[nearest[0]]}'?"
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"
+
+
+def empty_mask(problem: str = "The mask is empty.") -> InputError:
+    return InputError(
+        problem, "Draw the lesion and save the mask again, or remove the case.", kind="empty-mask"
+    )

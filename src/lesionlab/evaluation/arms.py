@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -10,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lesionlab.core.dataset import Dataset, PixelKind
-from lesionlab.core.errors import InputError, require, suggest
+from lesionlab.core.errors import InputError, require, require_torch, suggest
 from lesionlab.core.options import Options
 
 MODELS = ("auto", "forest", "logistic", "mlp", "cnn", "naive")
@@ -97,10 +96,7 @@ def check_models(models: Sequence[str], options: ModelOptions, *, has_pixels: bo
                 "Run it on the cohort table that names the images and masks, or choose another model.",
             )
         if arm.model in NETS:
-            # torch reads this once, and workers inherit it. Without huge pages, Linux spends up to half of
-            # a CNN's time on page faults.
-            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-            require("torch", extra="deep")
+            require_torch()
         if arm.model in NETS and options.search == "bayesian":
             require("optuna", extra="deep")
     return arms

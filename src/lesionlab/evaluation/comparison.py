@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lesionlab.evaluation.scores import Predictions
-from lesionlab.stats import metrics
+from lesionlab.evaluation.scores import Predictions, weighted_metrics
 from lesionlab.stats.bootstrap import DRAWS, group_weights
 from lesionlab.stats.compare import bootstrap_difference, effective_groups, fold_bootstrap, holm
 from lesionlab.stats.delong import Difference, paired_delong
@@ -112,17 +111,9 @@ def fold_metrics(frame: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
 
 
 def _measure(predictions: Predictions, weights: np.ndarray) -> np.ndarray:
-    """[draw, metric] for group weights [draw, group], as means over the repeats."""
-    repeats = []
-    for repeat in np.unique(predictions.repeats):
-        rows = predictions.repeats == repeat
-        truth, case_weights = predictions.truth[rows], weights[:, predictions.groups[rows]]
-        matrix = metrics.confusion(truth, predictions.predicted[rows], len(predictions.classes), case_weights)
-        values = {**metrics.overall_metrics(matrix), "auc": np.full(len(weights), np.nan)}
-        if predictions.probabilities is not None:
-            values["auc"] = metrics.macro_auc(truth, predictions.probabilities[rows], case_weights)
-        repeats.append(np.column_stack([values[name] for name in COMPARED]))
-    return np.mean(repeats, axis=0)
+    """[draw, metric] for group weights [draw, group]. None of these depends on the positive class."""
+    values = weighted_metrics(predictions, weights, positive=0)
+    return np.column_stack([values[name, False] for name in COMPARED])
 
 
 def _point_and_draws(predictions: Predictions, n_groups: int, seed: int, draws: int) -> np.ndarray:

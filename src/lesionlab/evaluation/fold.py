@@ -23,8 +23,6 @@ from lesionlab.models.calibrator import Calibrator
 from lesionlab.models.pipeline import Model, TableInput
 from lesionlab.stats.conformal import cut_off
 
-__all__ = ["FoldResult", "decide", "fit_fold", "refit", "warm_up"]
-
 MOST_USED = 10
 _DOUBT = 0.005
 

@@ -124,9 +124,9 @@ def estimate(predictions: Predictions, positive: str, seed: int = 0, draws: int 
     """Every metric, with its interval from a bootstrap over groups."""
     classes, n_groups = predictions.classes, int(predictions.groups.max()) + 1
     positive_number = classes.index(positive)
-    point = _measure(predictions, np.ones((1, n_groups)), positive_number)
+    point = weighted_metrics(predictions, np.ones((1, n_groups)), positive_number)
     batches = group_weights(n_groups, draws=draws, seed=seed, n_cases=len(predictions.truth))
-    drawn = [_measure(predictions, weights, positive_number) for weights in batches]
+    drawn = [weighted_metrics(predictions, weights, positive_number) for weights in batches]
     overall: dict[str, Estimate] = {}
     by_class: dict[str, dict[str, Estimate]] = {name: {} for name in classes}
     for (name, per_class), value in point.items():
@@ -207,7 +207,7 @@ def _off_the_bound(estimate: Estimate, groups: int) -> Estimate:
     return estimate._replace(high=1 - reach) if estimate.high == 0 else estimate
 
 
-def _measure(
+def weighted_metrics(
     predictions: Predictions, weights: np.ndarray, positive: int
 ) -> dict[tuple[str, bool], np.ndarray]:
     """Metrics under each row of group weights, keyed by name and by whether they are per class."""

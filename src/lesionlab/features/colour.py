@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.errors import Finding, InputError, empty_mask
 from lesionlab.core.images import Image, Mask, Measurement
 from lesionlab.core.options import Options
 from lesionlab.features.colour_curves import colour_curves
@@ -30,7 +30,7 @@ def measure_colour(image: Image, mask: Mask, settings: ColourSettings | None = N
             kind="not-colour",
         )
     if not mask.data.any():
-        raise InputError("The mask is empty.", "Draw the lesion, or leave the case out.", kind="empty-mask")
+        raise empty_mask()
     patch = cut_patch(image.data[0], mask.data[0])
     values = statistics(patch) | variegation(patch) | asymmetry(patch)
     if settings.texture:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from lesionlab.core.errors import InputError, require
+from lesionlab.core.errors import InputError, require, require_torch
 from lesionlab.core.images import Image, Mask, Measurement
 from lesionlab.core.options import Options
 from lesionlab.curves.raster import resize
@@ -41,7 +41,7 @@ def measure_embedding(image: Image, mask: Mask, settings: EmbeddingSettings) -> 
     The network sees a photograph whole, and of a scan the surroundings of the lesion's largest slice.
     """
     network = _load(settings.model)
-    torch = require("torch", extra="deep")
+    torch = require_torch()
     from lesionlab.models.nets.training import seeded
 
     picture = resize(network_view(image, mask), (settings.size, settings.size))
@@ -76,7 +76,7 @@ def fetch_model(settings: EmbeddingSettings) -> None:
 
 @cache
 def _load(name: str) -> _Network:
-    require("torch", extra="deep")
+    require_torch()
     transformers = require("transformers", extra="deep")
     transformers.logging.disable_progress_bar()
     try:

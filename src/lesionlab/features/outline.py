@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.errors import Finding, empty_mask
 from lesionlab.core.images import Grid, Mask, Measurement
 from lesionlab.core.options import Options
 from lesionlab.curves import fourier
 from lesionlab.curves.contour import Contour, trace
 from lesionlab.curves.descriptors import describe
+from lesionlab.imaging.view import best_slice
 
 
 class OutlineSettings(Options):
@@ -48,10 +49,10 @@ def measure_outline(mask: Mask, settings: OutlineSettings | None = None) -> Meas
 
 def outline_of(mask: Mask) -> Contour:
     """The outline in its own plane in the world, so that how the array is stored makes no difference."""
-    axis, index = _largest_slice(mask)
+    axis, index = best_slice(mask.grid, mask)
     flat = np.moveaxis(mask.data, axis, 0)[index]
     if not flat.any():
-        raise InputError("The mask is empty.", "Draw the lesion, or leave the case out.", kind="empty-mask")
+        raise empty_mask()
     contour = trace(flat)
     origin, row_step, column_step = _plane(mask.grid, axis, index)
     return replace(
@@ -69,19 +70,6 @@ def outline_findings(contour: Contour, mask: Mask) -> tuple[Finding, ...]:
         problem = f"The mask is in {contour.pieces} pieces. The outline is that of the largest."
         findings.append(Finding("warning", "outline-pieces", problem, "Erase any piece that is not lesion."))
     return tuple(findings)
-
-
-def _largest_slice(mask: Mask) -> tuple[int, int]:
-    """The plane in which a single slice was drawn, or else the axial slice with the most voxels."""
-    if mask.data.shape[0] == 1:
-        return 0, 0
-    by_column = np.count_nonzero(mask.data, axis=0)
-    counts = [np.count_nonzero(mask.data, axis=(1, 2)), by_column.sum(axis=1), by_column.sum(axis=0)]
-    axial = mask.grid.axial_axis
-    axis = next((axis for axis in (axial, 0, 1, 2) if np.count_nonzero(counts[axis]) == 1), axial)
-    largest = np.flatnonzero(counts[axis] == counts[axis].max())
-    step = mask.grid.affine[:3, axis]
-    return axis, int(largest[0 if step[np.abs(step).argmax()] > 0 else -1])
 
 
 def _plane(grid: Grid, axis: int, index: int) -> tuple[complex, complex, complex]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.images import Grid
-from lesionlab.imaging.boxes import Box, bounding_box, extent, grow, shifted, whole
+from lesionlab.imaging.boxes import Box, extent, grow, occupied_box, shifted
 
 # Headers round their numbers, so two grids are one if no voxel is further out than this, in voxels.
 _SAME_PLACE = 0.1
@@ -71,10 +71,6 @@ def same_voxels(grid: Grid, other: Grid) -> bool:
 def lies_on_any(grid: Grid, others: Iterable[Grid]) -> bool:
     """Whether `grid` is one of `others`, so that its header is borne out."""
     return any(same_voxels(grid, other) for other in others)
-
-
-def occupied_box(region: np.ndarray) -> Box:
-    return bounding_box(region) or whole(region.shape)
 
 
 def _size(lengths: Iterable[float]) -> str:

@@ -78,3 +78,7 @@ def shifted(affine: np.ndarray, origin: Iterable[float], steps: Iterable[float] 
     moved = affine * np.array([*steps, 1.0])
     moved[:, 3] = affine @ np.array([*origin, 1.0])
     return moved
+
+
+def occupied_box(region: np.ndarray) -> Box:
+    return bounding_box(region) or whole(region.shape)

@@ -33,6 +33,21 @@ class Arrangement:
         )
         return cls(order, tuple(rows[new][old] < 0 for new, old in enumerate(order)))
 
+    @classmethod
+    def as_viewed(cls, grid: Grid, stack: int) -> Arrangement:
+        """Slices along `stack`, turned to the nearest radiological view."""
+        directions = grid.affine[:3, :3] / grid.spacing
+        plane = plane_of(grid, stack)
+        rightward, downward = np.dot(plane.right, directions), np.dot(plane.down, directions)
+        first, second = (axis for axis in range(3) if axis != stack)
+        rows, columns = max(
+            (first, second),
+            (second, first),
+            key=lambda pair: abs(downward[pair[0]]) + abs(rightward[pair[1]]),
+        )
+        forward = (max(directions[:, stack], key=abs), downward[rows], rightward[columns])
+        return cls((stack, rows, columns), tuple(bool(step < 0) for step in forward))
+
     def stacked_along(self, old_axis: int) -> Arrangement:
         """The same, with `old_axis` brought to the front."""
         places = sorted(range(3), key=lambda place: self.order[place] != old_axis)
@@ -40,9 +55,6 @@ class Arrangement:
 
     def view(self, data: np.ndarray) -> np.ndarray:
         return data.transpose(*self.order, *range(3, data.ndim))[self._reversals()]
-
-    def restore(self, data: np.ndarray) -> np.ndarray:
-        return data[self._reversals()].transpose(np.argsort(self.order))
 
     def box(self, box: Box, shape: tuple[int, ...]) -> Box:
         return tuple(
@@ -80,3 +92,32 @@ def drawn_axis(grid: Grid, box: Box) -> int | None:
     return (
         likeliest if likeliest in thin else next(a for a in Arrangement.of_patient(grid).order if a in thin)
     )
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A radiological convention: the world directions of a screen's columns and rows, and its edges."""
+
+    name: str
+    right: tuple[int, int, int]
+    down: tuple[int, int, int]
+    edges: str
+
+
+# By the world axis that the slices are stacked along. Edges are left, right, top, bottom.
+_PLANES = (
+    Plane("Sagittal", (0, 1, 0), (0, 0, -1), "APSI"),
+    Plane("Coronal", (1, 0, 0), (0, 0, -1), "RLSI"),
+    Plane("Axial", (1, 0, 0), (0, 1, 0), "RLAP"),
+)
+
+
+def plane_of(grid: Grid, stack: int) -> Plane:
+    """The plane that slices along `stack` lie nearest to."""
+    return _PLANES[int(np.abs(grid.affine[:3, stack]).argmax())]
+
+
+def stacking_axis(grid: Grid, box: Box | None) -> int:
+    """Across the plane that a region was drawn in, if it was drawn in one, or else that of acquisition."""
+    drawn = None if box is None else drawn_axis(grid, box)
+    return acquisition_axis(grid) if drawn is None else drawn

@@ -8,6 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from lesionlab.core.images import Image, Mask
+from lesionlab.imaging.boxes import extent, grow, occupied_box
+from lesionlab.imaging.orient import Arrangement, stacking_axis
 
 # The border moves by about this share of the lesion's radius, and by at least this many voxels.
 _SHARE_OF_RADIUS, _LEAST_VOXELS = 0.05, 0.7
@@ -15,15 +17,14 @@ _SHARE_OF_RADIUS, _LEAST_VOXELS = 0.05, 0.7
 
 def perturb_mask(mask: Mask, generator: np.random.Generator) -> Mask:
     """Move the border in and out along a smooth random field, within the slices on which it was drawn."""
-    box = ndimage.find_objects(mask.data.astype(np.uint8))[0]
-    extents = [part.stop - part.start for part in box]
-    across = extents.index(1) if extents.count(1) == 1 else mask.grid.axial_axis
+    box = occupied_box(mask.data)
+    across = stacking_axis(mask.grid, box)
     steps = np.array(mask.grid.spacing)
     in_plane = np.delete(steps, across)
-    radius = np.sqrt(np.count_nonzero(mask.data) / extents[across] * in_plane.prod() / np.pi)
+    radius = np.sqrt(np.count_nonzero(mask.data) / extent(box)[across] * in_plane.prod() / np.pi)
     size = max(_SHARE_OF_RADIUS * radius, _LEAST_VOXELS * in_plane.min())
     margins = np.ceil(4 * size / steps).astype(int) * (np.arange(3) != across)
-    box = tuple(slice(max(part.start - m, 0), part.stop + m) for part, m in zip(box, margins, strict=True))
+    box = grow(box, margins.tolist(), mask.data.shape)
     region = np.moveaxis(mask.data[box], across, 0)
     depth = np.stack([_signed_distance(plane, in_plane) for plane in region])
     smoothing = radius / 2 / np.r_[steps[across], in_plane]
@@ -49,7 +50,9 @@ def _signed_distance(plane: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 def add_noise(image: Image, mask: Mask, generator: np.random.Generator) -> Image:
     """Add as much white noise as the lesion's voxels already show."""
-    axis = 2 if image.data.shape[2] > 2 else 1
+    # Within a slice: from one thick slice to the next, anatomy would pass for noise.
+    across = stacking_axis(image.grid, occupied_box(mask.data))
+    axis = Arrangement.as_viewed(image.grid, across).order[2]
     values = np.moveaxis(image.data, axis, 0).astype(np.float32)
     inside = np.moveaxis(mask.data, axis, 0)[1:-1]
     # A second difference cancels smooth anatomy, and has six times the noise's variance.

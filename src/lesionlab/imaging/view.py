@@ -5,33 +5,30 @@ from __future__ import annotations
 import numpy as np
 
 from lesionlab.core.images import Grid, Mask
+from lesionlab.imaging.boxes import bounding_box
+from lesionlab.imaging.orient import Arrangement, stacking_axis
 
 
 def best_slice(grid: Grid, mask: Mask | None) -> tuple[int, int]:
-    if min(grid.shape) == 1:
+    """The axis and index of the lesion's largest slice.
+
+    Of equals, the first in the world, not in the file.
+    """
+    if grid.shape.count(1) == 1:
         return grid.shape.index(1), 0
-    if mask is None:
-        return grid.axial_axis, grid.shape[grid.axial_axis] // 2
-    areas = [np.count_nonzero(mask.data, axis=others) for others in ((1, 2), (0, 2), (0, 1))]
-    drawn_planes = [axis for axis in range(3) if np.count_nonzero(areas[axis]) == 1]
-    axis = drawn_planes[0] if len(drawn_planes) == 1 else grid.axial_axis
-    return axis, int(areas[axis].argmax())
+    box = None if mask is None else bounding_box(mask.data)
+    axis = stacking_axis(grid, box)
+    if mask is None or box is None:
+        return axis, grid.shape[axis] // 2
+    areas = np.count_nonzero(mask.data[box], axis=tuple(other for other in range(3) if other != axis))
+    largest = box[axis].start + np.flatnonzero(areas == areas.max())
+    return axis, int(largest[-1 if Arrangement.as_viewed(grid, axis).flips[0] else 0])
 
 
 def upright(data: np.ndarray, grid: Grid, axis: int, index: int) -> tuple[np.ndarray, list[float]]:
     """One slice as radiologists view it, head or front up and the patient's left on the right."""
-    plane = np.take(data, index, axis=axis)
-    in_plane = [other for other in range(3) if other != axis]
-    directions = grid.affine[:3, :3] / grid.spacing
-    normal = int(np.abs(np.cross(*directions[:, in_plane].T)).argmax())
-    down = np.array([0, 1, 0] if normal == 2 else [0, 0, -1])
-    right = np.array([0, 1, 0] if normal == 0 else [1, 0, 0])
-    if abs(down @ directions[:, in_plane[1]]) > abs(down @ directions[:, in_plane[0]]):
-        plane, in_plane = plane.swapaxes(0, 1), in_plane[::-1]
-    for position, wanted in enumerate((down, right)):
-        if wanted @ directions[:, in_plane[position]] < 0:
-            plane = np.flip(plane, position)
-    return plane, [grid.spacing[other] for other in in_plane]
+    turn = Arrangement.as_viewed(grid, axis)
+    return turn.view(np.take(data, [index], axis=axis))[0], [grid.spacing[other] for other in turn.order[1:]]
 
 
 def to_rgb(plane: np.ndarray) -> np.ndarray:

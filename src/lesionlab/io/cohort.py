@@ -11,19 +11,18 @@ import pandas as pd
 
 from lesionlab.core.cohort import ROLES, Case, Cohort
 from lesionlab.core.errors import Finding, InputError, suggest
-from lesionlab.io.cohort_files import CaseBuilder, find_file_columns
+from lesionlab.io.cohort_cases import CaseBuilder
+from lesionlab.io.cohort_files import find_file_columns
 from lesionlab.io.cohort_ids import numbered_apart, picture_ids, refuse_repeats, table_ids
 from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.io.cohort_segments import expand_segments, wants_each
 from lesionlab.io.files import IMAGE_SUFFIXES, PICTURE_SUFFIXES, list_files
 from lesionlab.io.headings import LABEL_WORDS, find_group_column, holds_names, name_key, words
-from lesionlab.io.labels import choose_positive, parse_classes, tidy_split
+from lesionlab.io.labels import parse_classes, tidy_split
 from lesionlab.io.masks import naming
 from lesionlab.io.paths import PathFinder
 from lesionlab.io.predictors import check_clinical, find_giveaways, read_clinical, read_features
 from lesionlab.io.tables import find_column, read_table, require_column, tidy_labels
-
-__all__ = ["CohortOptions", "choose_positive", "read_cohort"]
 
 
 def read_cohort(

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from lesionlab.core.errors import InputError
-from lesionlab.io.cohort_files import CaseBuilder
+from lesionlab.io.cohort_cases import CaseBuilder
 from lesionlab.io.files import IMAGE_SUFFIXES, stem
 from lesionlab.io.tables import as_text
 

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import PositiveFloat, field_validator
 
 from lesionlab.core.options import Options
+from lesionlab.core.text import split_names
 
 
 class CohortOptions(Options):
@@ -34,9 +35,7 @@ class CohortOptions(Options):
     @field_validator("clinical", mode="before")
     @classmethod
     def _split_names(cls, value: Any) -> Any:
-        return (
-            [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
-        )
+        return split_names(value) if isinstance(value, str) else value
 
     @field_validator("series", mode="before")
     @classmethod

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from lesionlab.core.errors import Finding, InputError, suggest
+from lesionlab.core.text import split_names
 from lesionlab.io.tables import label_key, tidy_labels
 
 _POSITIVE = frozenset({"1", "+", "true", "yes", "y", "positive", "pos", "malignant", "malign", "abnormal"})
@@ -53,7 +54,7 @@ def parse_classes(text: str, labels: Iterable[str], *, strict: bool) -> dict[str
     """`mel,nv` or `benign=nv+bkl,malignant=mel+bcc` as a map from each kept label to its class."""
     known = {label_key(label): label for label in labels}
     mapping: dict[str, str] = {}
-    for entry in filter(None, (part.strip() for part in text.split(","))):
+    for entry in split_names(text):
         name, members = ("", entry) if label_key(entry) in known else entry.rpartition("=")[::2]
         parts = (
             [members]

@@ -1,4 +1,4 @@
-"""What a folder's names say: which files are masks, which case and sequence each is, and whose it is."""
+"""What a folder's names say: which files are masks, and which case and sequence each is."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _IMAGE_WORDS = re.compile(r"images?|imgs?|imaging|scans?|photos?|pictures?|volum
 _SEQUENCES = re.compile(
     r"t1(w|n|c|ce|gd|post|pre)?|t2(w|f|fs)?|flair|stir|pd|swi|adc|dwi|dce|ct|pet|pt|arterial|venous|portal"
 )
-_SPLITS = {
+SPLITS = {
     "train": "train",
     "training": "train",
     "test": "test",
@@ -33,11 +33,6 @@ _DIAGNOSES = re.compile(
     r"|.*(\w{3}omas?|myomas?|\w{3}(it|os)is|warthin|pituitary|pneumonia|covid)\b.*|(group|type|stage) \w{1,3}"
     r"|[lh]gg|gbm|mel|nv|bcc|scc|bkl|akiec|df|vasc|hcc|fnh|yes|no|pos|neg"
 )
-_SITES = re.compile(r"(.+ )?(hospital|cent(er|re)|site|clinic|institution|scanner)( ?\d+| .+)?")
-_PATIENT_PREFIX = re.compile(r"(patient|pat|pt|p|subject|subj|sub|case)[ _-]?\d+", re.IGNORECASE)
-_MOST_CLASSES = 12
-# No study has this few patients.
-_FEW_FOLDERS = 3
 _FILES_TRIED = 6
 
 
@@ -101,7 +96,7 @@ def _name(path: Path, root: Path) -> Named:
         elif not any(_is_role(word) for word in words):
             folders.append(folder)
         elif rest := [
-            word for word in words if word in _SPLITS or _DIAGNOSES.fullmatch(word) or re.search(r"\d", word)
+            word for word in words if word in SPLITS or _DIAGNOSES.fullmatch(word) or re.search(r"\d", word)
         ]:
             folders.append("_".join(rest))
     words = split_words(stem(path))
@@ -185,13 +180,13 @@ def _join_series(named: Sequence[Named]) -> None:
         return
     for folders, files in by_folder.items():
         is_scan = all(file.sequence and file.path.name.lower().endswith(VOLUME_SUFFIXES) for file in files)
-        if is_scan and len({file.words for file in files}) > 1 and not _is_diagnosis(folders[-1]):
+        if is_scan and len({file.words for file in files}) > 1 and not is_diagnosis(folders[-1]):
             for file in (file for file in named if file.folders == folders):
                 is_lesion = file.is_mask and not any(file.words == image.words for image in files)
                 file.words = file.words if is_lesion else ()
 
 
-def _is_diagnosis(name: str) -> bool:
+def is_diagnosis(name: str) -> bool:
     return bool(_DIAGNOSES.fullmatch(" ".join(split_words(name))))
 
 
@@ -288,66 +283,4 @@ def _draft(images: Sequence[Named], masks: Sequence[Named]) -> Draft:
         mask_paths,
         file_name=name,
         key="|".join(f"{'/'.join(file.folders)}/{file.path.name}" for file in (first, *masks[:1])),
-    )
-
-
-def read_folders(drafts: Sequence[Draft], are_patients: Iterable[str] = ()) -> list[Finding]:
-    """Give each case the split, class and patient that its folders stand for."""
-    for draft in drafts:
-        if split := next((_SPLITS[name.lower()] for name in draft.folders if name.lower() in _SPLITS), None):
-            draft.columns["split"] = split
-        draft.folders = tuple(name for name in draft.folders if name.lower() not in _SPLITS)
-    _read_sites(drafts)
-    while len({draft.folders[:1] for draft in drafts}) == 1 and all(
-        len(draft.folders) > 1 for draft in drafts
-    ):
-        for draft in drafts:
-            draft.folders = draft.folders[1:]
-    tops = Counter(draft.folders[0] for draft in drafts if draft.folders)
-    has_classes = _are_classes(tops) and len(set(tops) & set(are_patients)) <= len(tops) / 2
-    by_folder = len(tops) > 1 and not all(draft.patient for draft in drafts)
-    is_wrapper = len(tops) == 1 and len(drafts) > 1
-    for draft in drafts:
-        if has_classes and draft.folders:
-            draft.columns["label"] = draft.folders[0]
-        own = draft.folders[has_classes or is_wrapper :]
-        prefix = _PATIENT_PREFIX.match(draft.file_name)
-        draft.patient = draft.patient or (own[0] if own else "")
-        draft.names += own
-        if prefix and not draft.patient:
-            draft.columns["group"] = prefix[0]
-            draft.names.append(prefix[0])
-    if has_classes:
-        problem = f"The {len(tops)} folders at the top are taken as classes."
-        return [
-            Finding("note", "layout", problem, "If they are patients or sites, correct the label column.")
-        ]
-    return (
-        [Finding("note", "layout", f"The {len(tops):,} folders are taken as patients.")] if by_folder else []
-    )
-
-
-def _read_sites(drafts: Sequence[Draft]) -> None:
-    """Top folders such as `Hospital A` and `centre2` are sites."""
-    tops = {draft.folders[0] if draft.folders else "" for draft in drafts}
-    if len(tops) > 1 and all(_SITES.fullmatch(" ".join(split_words(name))) for name in tops):
-        for draft in drafts:
-            draft.columns["site"], draft.folders = draft.folders[0], draft.folders[1:]
-
-
-def _are_classes(tops: Counter[str]) -> bool:
-    """Folders that could be people are never taken as classes, since a class's name is printed in reports."""
-    if not 2 <= len(tops) <= _MOST_CLASSES:
-        return False
-    known = [name for name in tops if _is_diagnosis(name)]
-    could_be_people = any(
-        re.search(r"\d\d|\^|,|[A-Z]\w+[ _.-][A-Z]|\w\d", name) for name in set(tops) - set(known)
-    )
-    if could_be_people or set(tops) == {"0", "1"}:
-        return not could_be_people
-    # Unknown words may be surnames. Such folders are many, capitalised, and hold few cases each.
-    is_plain = all(name.isalpha() and (name.islower() or (name.isupper() and len(name) < 5)) for name in tops)
-    least = (3, 10, 30)[(not is_plain) + (len(tops) > _FEW_FOLDERS)]
-    return len(known) >= len(tops) / 2 or (
-        tops.total() >= least * len(tops) and not any(map(str.isdecimal, tops))
     )

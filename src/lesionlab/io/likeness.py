@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -19,11 +17,13 @@ _LEAST_TEXTURE = 0.25
 # Other patients' pictures reach about 0.55, and copies at a third of the size about 0.8. Scans that were
 # registered to one atlas share much more, and are not saved as JPEG, so they must agree more closely.
 _SAME_PICTURE, _SAME_SCAN = 0.8, 0.95
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 1024
+# A cell has 15 levels, so that two fit in a byte.
+_REACH = 7
 
 
-def signature(image: Image) -> str:
-    """Text that stands for an image's fine detail. It holds too little to show the image.
+def signature(image: Image) -> bytes:
+    """What stands for an image's fine detail. It holds too little to show the image.
 
     Each cell of a small copy counts alike, whatever its contrast, so two lesions do not match by their
     outlines alone. An image with no texture has nothing else, so only its exact values can identify it.
@@ -35,11 +35,9 @@ def signature(image: Image) -> str:
     faintest = _FAINTEST * float(np.ptp(small))
     strengths = np.abs(detail[np.abs(detail) > faintest])
     if len(strengths) < _LEAST_TEXTURE * len(detail):
-        return "#" + hashlib.sha256(np.ascontiguousarray(image.data).data).hexdigest()
-    levels = np.clip(detail / np.median(strengths), -1, 1) * 127
-    return ("P" if 1 in image.grid.shape else "S") + base64.b64encode(
-        levels.astype(np.int8).tobytes()
-    ).decode("ascii")
+        return b"#" + hashlib.sha256(np.ascontiguousarray(image.data).data).digest()
+    levels = np.rint(_REACH * (1 + np.clip(detail / np.median(strengths), -1, 1))).astype(np.uint8)
+    return (b"P" if 1 in image.grid.shape else b"S") + (levels[::2] << 4 | levels[1::2]).tobytes()
 
 
 def _flattened(image: Image) -> np.ndarray:
@@ -52,21 +50,28 @@ def _flattened(image: Image) -> np.ndarray:
     return np.ascontiguousarray(upright(summed, image.grid, axis, 0)[0])
 
 
-def alike_pairs(signatures: Sequence[str]) -> Iterator[tuple[int, int]]:
+def alike_pairs(signatures: Sequence[bytes]) -> Iterator[tuple[int, int]]:
     """The positions of signatures that stand for one image. An empty one matches none."""
-    exact = defaultdict(list)
-    for index, text in enumerate(signatures):
-        exact[text].append(index)
-    yield from ((same[0], other) for text, same in exact.items() if text for other in same[1:])
-    textured = [same[0] for text, same in exact.items() if text and not text.startswith("#")]
-    if not textured:
-        return
-    vectors = np.array(
-        [np.frombuffer(base64.b64decode(signatures[i][1:]), np.int8) for i in textured], np.float32
-    )
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    needed = np.array([_SAME_PICTURE if signatures[i][0] == "P" else _SAME_SCAN for i in textured])
-    for start in range(0, len(vectors), _ROWS_AT_ONCE):
-        likeness = vectors[start : start + _ROWS_AT_ONCE] @ vectors[start:].T
-        for row, column in np.argwhere(np.triu(likeness >= needed[start:], 1)):
-            yield textured[start + row], textured[start + column]
+    firsts: dict[bytes, int] = {}
+    for index, each in enumerate(signatures):
+        if each and firsts.setdefault(each, index) != index:
+            yield firsts[each], index
+    textured = [index for each, index in firsts.items() if not each.startswith(b"#")]
+    # All pairs are compared, a tile at a time, so that memory does not grow with the cohort.
+    blocks = [textured[start : start + _ROWS_AT_ONCE] for start in range(0, len(textured), _ROWS_AT_ONCE)]
+    for number, later in enumerate(blocks):
+        columns = _directions([signatures[index] for index in later])
+        is_picture = [signatures[index].startswith(b"P") for index in later]
+        needed = np.where(is_picture, _SAME_PICTURE, _SAME_SCAN).astype(np.float32)
+        for earlier in blocks[: number + 1]:
+            is_alike = _directions([signatures[index] for index in earlier]) @ columns.T >= needed
+            pairs = ((earlier[row], later[column]) for row, column in np.argwhere(is_alike))
+            yield from (pair for pair in pairs if pair[0] < pair[1])
+
+
+def _directions(signatures: Sequence[bytes]) -> np.ndarray:
+    """Rows of unit length, whose products say how alike two images are."""
+    packed = np.frombuffer(b"".join(signatures), np.uint8).reshape(len(signatures), -1)[:, 1:]
+    vectors = np.subtract(np.hstack([packed >> 4, packed & 15]), _REACH, dtype=np.float32)
+    vectors /= np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    return vectors

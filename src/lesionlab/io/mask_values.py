@@ -9,8 +9,7 @@ from functools import partial
 import numpy as np
 
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.imaging.align import occupied_box
-from lesionlab.imaging.boxes import embed, extent, grow
+from lesionlab.imaging.boxes import embed, extent, grow, occupied_box
 from lesionlab.io.segments import Segment
 
 Found = tuple[tuple[Segment, ...], tuple[Finding, ...]]

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.errors import Finding, InputError, empty_mask
 from lesionlab.core.images import Grid, Image, Mask, Source
 from lesionlab.imaging.align import UnplacedGrid, lies_on_any, place_on
 from lesionlab.io.files import damaged, detect_format
 from lesionlab.io.images import array_voxels, as_source, read_stored
 from lesionlab.io.mask_values import find_segments, frame_values
 from lesionlab.io.pieces import piece_sizes
-from lesionlab.io.segments import Segment, Segmentation, empty_mask, select_region
+from lesionlab.io.segments import Segment, Segmentation, select_region
 from lesionlab.io.voxels import Spacing, Stored, native, unplaced_grid, with_spacing
 
 

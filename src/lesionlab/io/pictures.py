@@ -17,8 +17,6 @@ from lesionlab.io.voxels import Stored, drop_equal_channels, unplaced_grid
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 258, 339
-# JPEG's rounding can part the three channels of a grey picture by this much.
-_JPEG_CHANNEL_NOISE = 2
 _CROP_FIX = "If the file is damaged, export it again. Otherwise crop or shrink the picture."
 
 
@@ -32,7 +30,7 @@ def read_picture(path: Path, *, as_mask: bool = False) -> Stored:
             is_lossy = picture.format in ("JPEG", "MPO")
     pixels = pages[0][None] if len(pages) == 1 else np.stack(pages)
     if pixels.ndim == 4:
-        pixels = drop_equal_channels(pixels, _JPEG_CHANNEL_NOISE if is_lossy else 0)
+        pixels = drop_equal_channels(pixels, is_lossy=is_lossy)
     findings: tuple[Finding, ...] = ()
     if pixels.ndim == 4 and pixels.dtype == np.uint16:
         pixels = np.rint(pixels / 257).astype(np.uint8)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from lesionlab.core.images import Grid
-from lesionlab.imaging.align import occupied_box
+from lesionlab.imaging.boxes import occupied_box
 
 
 def piece_sizes(region: np.ndarray) -> list[int]:

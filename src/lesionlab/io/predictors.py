@@ -12,8 +12,8 @@ import pandas as pd
 
 from lesionlab.core.errors import Finding
 from lesionlab.io.headings import is_identifier, is_measured, is_row_index, words
-from lesionlab.io.numbers import number_share, parse_numbers, plain_numbers
-from lesionlab.io.tables import tidy_labels, to_numbers
+from lesionlab.io.numbers import number_share, parse_numbers, plain_numbers, to_numbers
+from lesionlab.io.tables import tidy_labels
 
 _NEVER_FEATURES = re.compile(
     r"(.*_)?diagnostics_.*|use[ _](series|volume|segment).*|label|group|site|split|spacing", re.I

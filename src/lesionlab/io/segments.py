@@ -9,8 +9,9 @@ from functools import reduce
 
 import numpy as np
 
-from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.errors import Finding, InputError, empty_mask
 from lesionlab.core.images import Grid
+from lesionlab.core.text import listed
 from lesionlab.io.pieces import piece_sizes, take_piece
 
 UNION_WORDS = ("union", "all")
@@ -43,12 +44,6 @@ class Segmentation:
     @property
     def drawn(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.draw]
-
-
-def empty_mask(problem: str = "The mask is empty.") -> InputError:
-    return InputError(
-        problem, "Draw the lesion and save the mask again, or remove the case.", kind="empty-mask"
-    )
 
 
 def split_choice(choice: str) -> tuple[str, str]:
@@ -123,4 +118,4 @@ def _find(segments: Sequence[Segment], choice: str) -> Segment:
 
 
 def _listed(segments: Sequence[Segment]) -> str:
-    return ", ".join(map(str, segments[:60])) + (", ..." if len(segments) > 60 else "")
+    return listed(segments, 60)

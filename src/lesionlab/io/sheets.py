@@ -17,7 +17,7 @@ from typing import Any
 from lesionlab.core.errors import InputError
 from lesionlab.io.files import GZIP_MAGIC, damaged, reading
 from lesionlab.io.limits import MAX_COLUMNS, MAX_ROWS, MAX_TABLE_BYTES, check_limit
-from lesionlab.io.write import FORMULA_START
+from lesionlab.io.write_tables import FORMULA_START
 
 Rows = list[list[str]]
 

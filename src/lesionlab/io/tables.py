@@ -17,10 +17,8 @@ import pandas as pd
 from lesionlab.core.errors import InputError, require, suggest
 from lesionlab.io.files import reading
 from lesionlab.io.limits import MAX_COLUMNS
-from lesionlab.io.numbers import decimal_mark, number_share, to_numbers
+from lesionlab.io.numbers import decimal_mark, number_share
 from lesionlab.io.sheets import Rows, check_size, read_content, text_rows, value_text, workbook_sheets
-
-__all__ = ["as_text", "find_column", "read_table", "require_column", "tidy_labels", "to_numbers"]
 
 # "None" and "-" can be classes, so they are gaps only among numbers.
 _GAPS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"})

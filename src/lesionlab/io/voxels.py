@@ -15,6 +15,8 @@ from lesionlab.io.files import damaged
 
 Spacing = float | Sequence[float] | None
 
+# JPEG's rounding can part the three channels of a grey picture by this much.
+_JPEG_CHANNEL_NOISE = 2
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -101,13 +103,13 @@ def native(data: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(data, dtype=data.dtype.newbyteorder("="))
 
 
-def drop_equal_channels(pixels: np.ndarray, tolerance: int = 0) -> np.ndarray:
+def drop_equal_channels(pixels: np.ndarray, *, is_lossy: bool = False) -> np.ndarray:
     """One channel for grey that was saved as colour; otherwise the three colours, without alpha."""
     colours = pixels[..., :3]
     # A sparse sample settles it for nearly every photograph.
     for sample in (colours[..., ::16, ::16, :], colours):
         red, green, blue = (sample[..., channel] for channel in range(3))
         spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
-        if spread.max() > tolerance:
+        if spread.max() > _JPEG_CHANNEL_NOISE * is_lossy:
             return colours
     return colours[..., 1]

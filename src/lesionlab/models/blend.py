@@ -6,16 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
 from lesionlab.models.base import softmax
+from lesionlab.models.reweighting import Priors, reweigh
 
-# Standard deviations of the priors, on the log scale: of the committee's confidence as a whole, of each
-# member's share, and of the offsets. A small cohort stays near an even vote; a large one overrules it.
-_CONFIDENCE, _SHARE, _OFFSET = 0.3, 0.1, 0.1
-# Where the signal is weak, an estimate below this is mostly noise, and would put each fold's probabilities
-# on a scale of its own.
-_LEAST_CONFIDENCE = 1.0
+# A small cohort stays near an even vote, and a large one overrules it. The committee's confidence may only
+# rise:
+# where the signal is weak a fall is mostly noise, and would put each fold's probabilities on a scale of its
+# own.
+_PRIORS = Priors(scale=0.3, share=0.1, offset=0.1, reach=4, fall=0)
 
 
 @dataclass(frozen=True)
@@ -37,24 +36,7 @@ class Blend:
 
     def tuned(self, votes: np.ndarray, y: np.ndarray, groups: np.ndarray) -> Blend:
         """The most probable blend near this one. A group's cases count as the square root of their number."""
-        start, count = np.array(list(self.weights.values())), len(self.weights)
         evidence = np.sqrt(np.unique(groups, return_counts=True)[1]).sum() / len(y)
-        spreads = np.r_[_CONFIDENCE, [_SHARE] * count, [_OFFSET] * len(self.offsets)]
-        truth = np.eye(len(self.offsets))[y]
-
-        def blend_at(point: np.ndarray) -> Blend:
-            weights = start * np.exp(point[0] + point[1 : count + 1])
-            offsets = point[count + 1 :] + self.offsets
-            return Blend(dict(zip(self.weights, weights.tolist(), strict=True)), offsets.tolist())
-
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            blend = blend_at(point)
-            chances = blend.probabilities(votes)
-            errors = (chances - truth) * evidence
-            by_share = np.tensordot(votes, errors, 2) * list(blend.weights.values())
-            surprise = -evidence * np.log(chances[np.arange(len(y)), y] + 1e-300).sum()
-            gradient = np.r_[by_share.sum(), by_share, errors.sum(axis=0)]
-            return surprise + np.square(point / spreads).sum() / 2, gradient + point / spreads**2
-
-        bounds = [(np.log(_LEAST_CONFIDENCE), 4)] + [(-4, 4)] * (len(spreads) - 1)
-        return blend_at(minimize(loss, np.zeros(len(spreads)), jac=True, method="L-BFGS-B", bounds=bounds).x)
+        start = np.array(list(self.weights.values())), np.array(self.offsets)
+        weights, offsets = reweigh(votes, y, *start, _PRIORS, evidence)
+        return Blend(dict(zip(self.weights, weights.tolist(), strict=True)), offsets.tolist())

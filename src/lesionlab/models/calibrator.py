@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
 from lesionlab.models.base import softmax
+from lesionlab.models.reweighting import Priors, reweigh
 
-# Standard deviations of the priors on the log of the scale, and on the offsets.
-_SCALE, _OFFSET = 1.0, 2.0
+_PRIORS = Priors(scale=1, share=0, offset=2, reach=6, fall=6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,19 +26,9 @@ class Calibrator:
     @classmethod
     def learn(cls, probabilities: np.ndarray, y: np.ndarray, groups: np.ndarray, doubt: float) -> Calibrator:
         """From out-of-fold probabilities. The priors hold a small cohort near the identity."""
-        scores, truth = _logarithm(probabilities, doubt), np.eye(probabilities.shape[1])[y]
-        evidence = len(np.unique(groups)) / len(y)
-        spreads = np.r_[_SCALE, [_OFFSET] * truth.shape[1]]
-
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            chances = softmax(np.exp(point[0]) * scores + point[1:])
-            errors = evidence * (chances - truth)
-            surprise = -evidence * np.log((chances * truth).sum(axis=1) + 1e-300).sum()
-            gradient = np.r_[np.exp(point[0]) * (errors * scores).sum(), errors.sum(axis=0)]
-            return surprise + np.square(point / spreads).sum() / 2, gradient + point / spreads**2
-
-        best = minimize(loss, 0 * spreads, jac=True, method="L-BFGS-B", bounds=[(-6, 6)] * len(spreads)).x
-        return cls(float(np.exp(best[0])), best[1:] - best[1], doubt)
+        votes, evidence = _logarithm(probabilities, doubt)[None], len(np.unique(groups)) / len(y)
+        (scale,), offsets = reweigh(votes, y, np.ones(1), np.zeros(votes.shape[2]), _PRIORS, evidence)
+        return cls(float(scale), offsets - offsets[0], doubt)
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
         return softmax(self.scale * _logarithm(probabilities, self.doubt) + self.offsets)

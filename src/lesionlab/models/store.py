@@ -14,11 +14,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from lesionlab.core.errors import InputError, require
-from lesionlab.models.pipeline import Model, formula
+from lesionlab.core.errors import InputError, newer_format, require_torch
+from lesionlab.models.pipeline import Model
 from lesionlab.models.trees import Trees
-
-__all__ = ["formula", "from_state", "load_model", "save_model", "to_state"]
 
 FORMAT = 1
 
@@ -62,12 +60,7 @@ def to_state(model: Any) -> tuple[dict[str, Any], Arrays]:
 def from_state(state: Mapping[str, Any], arrays: Mapping[str, np.ndarray], file: str | Path = "") -> Any:
     """Undo `to_state`. Arrays whose names are not of the form `model/N` are ignored."""
     if isinstance(state.get("format"), int) and state["format"] > FORMAT:
-        raise InputError(
-            "This model was saved by a newer release of lesionlab.",
-            "Upgrade lesionlab.",
-            file,
-            "newer-format",
-        )
+        raise newer_format(file)
     own = {name: array for name, array in arrays.items() if name.startswith("model/")}
     try:
         if state["checksum"] != _checksum(state["model"], own):
@@ -162,7 +155,7 @@ def _decode(value: Any, arrays: Arrays) -> Any:
 
 def _build(name: str, fields: dict[str, Any]) -> Any:
     if _TYPES[name].startswith("nets."):
-        require("torch", extra="deep")
+        require_torch()
     kind = getattr(importlib.import_module(f"lesionlab.models.{_TYPES[name]}"), name)
     if dataclasses.is_dataclass(kind):
         return kind(**fields)  # type: ignore[operator]

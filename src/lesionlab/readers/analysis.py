@@ -51,7 +51,7 @@ def analyse(reads: Reads, options: AnalysisOptions) -> Analysis:
         for metric in METRICS
         if Measure(metric) in figures
     }
-    testable = [metric for metric, test in tests.items() if test.comparison]
+    testable = [metric for metric, test in tests.items() if test.comparison and not test.problem]
     return Analysis(
         reads=reads,
         options=options,
@@ -94,10 +94,13 @@ def _sample_size(reads: Reads, tests: dict[str, Test], options: AnalysisOptions)
             continue
         for basis, effect in (("chosen", options.effect), ("observed", abs(found.differences[0, 1].value))):
             for readers in PLANNED_READERS:
-                cases = cases_needed(
+                units = cases_needed(
                     found.components, reads.units, readers=readers, effect=effect, target=options.power
                 )
-                rows.append((metric, basis, effect, readers, cases))
+                # The jackknife counts patients, and a patient may bring several cases.
+                rows.append(
+                    (metric, basis, effect, readers, units and -(-units * len(reads.cases) // reads.units))
+                )
     return pd.DataFrame(rows, columns=["metric", "basis", "effect", "readers", "cases"]).astype(
         {"cases": "Int64"}
     )

@@ -38,7 +38,7 @@ def _outcomes(reads: Reads) -> pd.DataFrame:
     own_first = reads.first_answers >= 0
     first = np.where(own_first, reads.first_answers, reads.answers[0])
     confidence = np.where(own_first, reads.first_confidence, reads.confidence[0])
-    model = np.where(reads.model_answers >= 0, reads.model_answers, reads.model_answer_by_case)
+    model = reads.shown_answers
     paired = (first >= 0) & (reads.answers >= 0) & (model >= 0)
     paired[0] &= own_first[0]
     condition, reader, case = np.nonzero(paired)

@@ -5,39 +5,24 @@ from __future__ import annotations
 import gzip
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from pydantic import BaseModel
 
-from lesionlab.core.images import Grid, Image, Mask
+from lesionlab.core.images import Image, Mask
 from lesionlab.imaging.align import UnplacedGrid
 from lesionlab.imaging.boxes import bounding_box
-from lesionlab.imaging.orient import acquisition_axis, drawn_axis
+from lesionlab.imaging.orient import (
+    Arrangement,
+    plane_of,
+    stacking_axis,
+)
 from lesionlab.readers.settings import DisplaySettings
 
 _LEVELS = 65_535
 # A larger photograph would be tens of megabytes as a PNG, so it is sent as a JPEG of high quality.
 _LOSSLESS_PIXELS = 2_500_000
 _AS_SAVED, _SOFT_TISSUE, _LUNG = (127.5, 255.0), (40.0, 400.0), (-600.0, 1500.0)
-
-
-@dataclass(frozen=True)
-class _Plane:
-    """A radiological convention: the world directions of a screen's columns and rows, and its edges."""
-
-    name: str
-    right: tuple[int, int, int]
-    down: tuple[int, int, int]
-    edges: str
-
-
-# By the world axis that the slices are stacked along. Edges are left, right, top, bottom.
-_PLANES = (
-    _Plane("Sagittal", (0, 1, 0), (0, 0, -1), "APSI"),
-    _Plane("Coronal", (1, 0, 0), (0, 0, -1), "RLSI"),
-    _Plane("Axial", (1, 0, 0), (0, 1, 0), "RLAP"),
-)
 
 
 class View(BaseModel):
@@ -64,13 +49,13 @@ class View(BaseModel):
 
 
 def prepare_view(
-    image: Image, mask: Mask | None, sequence: str, display: DisplaySettings
+    image: Image, mask: Mask | None, sequence: str, display: DisplaySettings, modality: str = "auto"
 ) -> tuple[View, Iterator[bytes]]:
-    """The description of a sequence, and its encoded slices."""
+    """The description of a sequence, and its encoded slices. `modality` is what the run took it for."""
     lesion = np.zeros(image.grid.shape, dtype=bool) if mask is None else mask.data
-    order, flipped, plane = _upright_axes(image.grid, lesion)
-    data = np.flip(image.data.transpose(*order, *range(3, image.data.ndim)), flipped)
-    lesion = np.flip(lesion.transpose(order), flipped)
+    stack = stacking_axis(image.grid, bounding_box(lesion))
+    turn, plane = Arrangement.as_viewed(image.grid, stack), plane_of(image.grid, stack)
+    data, lesion = turn.view(image.data), turn.view(lesion)
     placed = not isinstance(image.grid, UnplacedGrid)
 
     if image.is_colour:
@@ -79,15 +64,16 @@ def prepare_view(
         media_type = f"image/{picture_format}"
         slices = (_encode_colour(picture, picture_format) for picture in data)
     else:
-        hounsfield = _is_hounsfield(image)
+        hounsfield = _is_hounsfield(image) if modality == "auto" else modality == "ct"
         is_picture = data.dtype == np.uint8 and not placed
         window = _AS_SAVED if is_picture else _automatic_window(data, lesion, hounsfield)
         slope, intercept = _quantisation(data, window)
+        window = display.windows.get("", window)
         media_type = "application/octet-stream"
         slices = (_encode_grey(picture, slope, intercept) for picture in data)
 
     boxes = _boxes(lesion)
-    slice_step, row_step, column_step = (image.grid.spacing[axis] for axis in order)
+    slice_step, row_step, column_step = (image.grid.spacing[axis] for axis in turn.order)
     view = View(
         media_type=media_type,
         shape=lesion.shape,
@@ -97,34 +83,12 @@ def prepare_view(
         edges=plane.edges if placed else "",
         slope=slope,
         intercept=intercept,
-        window=display.windows.get(sequence, display.windows.get("", window)),
+        window=display.windows.get(sequence, window) if sequence else window,
         hounsfield=hounsfield,
         centre=_centre(lesion, boxes),
         boxes=boxes if display.marker == "box" else {},
     )
     return view, slices
-
-
-def _upright_axes(grid: Grid, lesion: np.ndarray) -> tuple[tuple[int, int, int], tuple[int, ...], _Plane]:
-    """The transposition, then the flips, that give the nearest radiological view. Nothing is resampled."""
-    directions = grid.affine[:3, :3] / grid.spacing
-    stack = _stacking_axis(grid, lesion)
-    normal = int(np.argmax(np.abs(directions[:, stack])))
-    plane = _PLANES[normal]
-    rightward, downward = np.dot(plane.right, directions), np.dot(plane.down, directions)
-    first, second = (axis for axis in range(3) if axis != stack)
-    rows, columns = max(
-        (first, second), (second, first), key=lambda pair: abs(downward[pair[0]]) + abs(rightward[pair[1]])
-    )
-    runs_forward = (directions[normal, stack], downward[rows], rightward[columns])
-    return (stack, rows, columns), tuple(axis for axis in range(3) if runs_forward[axis] < 0), plane
-
-
-def _stacking_axis(grid: Grid, lesion: np.ndarray) -> int:
-    """The plane that the lesion was drawn in, if it was drawn in one, or else the plane of acquisition."""
-    box = bounding_box(lesion)
-    drawn = None if box is None else drawn_axis(grid, box)
-    return acquisition_axis(grid) if drawn is None else drawn
 
 
 def _is_hounsfield(image: Image) -> bool:
@@ -135,17 +99,20 @@ def _is_hounsfield(image: Image) -> bool:
     return bool(np.mean((sample > -1030) & (sample < -900)) > 0.02)
 
 
-def _finite_sample(data: np.ndarray) -> np.ndarray:
+def _finite_sample(data: np.ndarray, without: np.ndarray | None = None) -> np.ndarray:
     step = max(1, round((data[0].size * min(len(data), 64) / 250_000) ** 0.5))
-    sample = data[:: max(1, len(data) // 64), ::step, ::step].astype(np.float64)
-    return sample[np.isfinite(sample)]
+    thinned = np.s_[:: max(1, len(data) // 64), ::step, ::step]
+    sample = data[thinned].astype(np.float64)
+    return sample[np.isfinite(sample) & (True if without is None else ~without[thinned])]
 
 
 def _automatic_window(data: np.ndarray, lesion: np.ndarray, hounsfield: bool) -> tuple[float, float]:
     """(level, width). The lesion's own values do not set it, or its numbers would hint at the diagnosis."""
     if hounsfield:
         return _LUNG if _lies_in_lung(data, lesion) else _SOFT_TISSUE
-    sample = _finite_sample(data)
+    sample = _finite_sample(data, without=lesion)
+    if not sample.size or sample.min() == sample.max():
+        sample = _finite_sample(data)  # the scan shows nothing but the lesion
     if not sample.size or sample.min() == sample.max():
         return (float(sample[0]) if sample.size else 0.0), 1.0
     low, high = np.percentile(sample, 0.5), np.percentile(sample[sample > sample.min()], 99.5)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sqlite3
 from datetime import UTC, datetime
 from itertools import groupby
@@ -12,9 +11,6 @@ import pandas as pd
 from lesionlab.readers.folder import Manifest
 from lesionlab.readers.settings import Mode
 from lesionlab.readers.store import Store
-
-# A pasted comment can hold these, and one of them would make the whole CSV or workbook unreadable.
-_NOT_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def reads_frame(store: Store, mode: Mode) -> pd.DataFrame:
@@ -49,10 +45,10 @@ def _read(manifest: Manifest, row: sqlite3.Row, first: sqlite3.Row | None) -> di
         **{f"p_{name}": probability for name, probability in case.probabilities.items()},
         **({"prediction_set": "|".join(case.prediction_set)} if manifest.settings.show_sets else {}),
         "seconds": round(row["seconds"] + (first["seconds"] if first else 0), 2),
-        "comment": _NOT_TEXT.sub(" ", row["comment"]),
+        "comment": row["comment"],
         "first_answer": first["answer"] if first else None,
         "first_confidence": first["confidence"] if first else None,
-        "first_comment": _NOT_TEXT.sub(" ", first["comment"]) if first else None,
+        "first_comment": first["comment"] if first else None,
         **({"positive_class": manifest.positive} if len(manifest.classes) == 2 else {}),
         "mode": case.mode,
         "session": row["session"],

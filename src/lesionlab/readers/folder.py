@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from lesionlab.core.errors import InputError
+from lesionlab.core.errors import InputError, newer_format
 from lesionlab.readers.display import View
 from lesionlab.readers.settings import Mode, ReaderStudySettings
 
@@ -57,13 +57,7 @@ def read_manifest(folder: Path) -> Manifest:
         content = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         version = content.get("reader_study_format") if isinstance(content, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(
-                f"This reader study has format {version}, from a newer lesionlab. "
-                f"This one reads format {FORMAT_VERSION}.",
-                "Upgrade lesionlab.",
-                folder / MANIFEST,
-                kind="newer-format",
-            )
+            raise newer_format(folder / MANIFEST)
         manifest = Manifest.model_validate(content)
     except (json.JSONDecodeError, UnicodeDecodeError, ValidationError):
         raise InputError("The study's description is damaged.", _RESTORE, folder / MANIFEST) from None

@@ -40,9 +40,14 @@ def reader_figures(reads: Reads) -> Figures:
 
 
 def model_figures(reads: Reads) -> dict[Measure, float]:
-    """The model alone, on the readers' cases."""
-    figures = _figures(reads, reads.model_answer_by_case, reads.model_probabilities)
-    return {measure: float(values[-1]) for measure, values in figures.items()}
+    """The model alone, on the readers' cases. Its AUC is over the classes that theirs is."""
+    figures = _figures(reads, reads.model_answers, reads.model_probabilities)
+    found = {measure: float(values[-1]) for measure, values in figures.items() if measure != Measure("auc")}
+    rated = np.flatnonzero(np.isfinite(reads.scores).any(axis=(0, 1, 2))).tolist() or range(
+        len(reads.classes)
+    )
+    aucs = [found.get(Measure("auc", number), np.nan) for number in rated]
+    return found | ({Measure("auc"): float(np.mean(aucs))} if np.isfinite(aucs).all() else {})
 
 
 def reader_table(reads: Reads, figures: Figures, diagnosis: int | None = None) -> pd.DataFrame:

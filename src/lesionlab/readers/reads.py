@@ -33,8 +33,8 @@ class Reads:
 
     Answers number `answer_names`, which starts with `classes`, the true diagnoses. `scores` has a last axis
     of classes, and is higher for a likelier one. `unit[case]` numbers the patients. `first_answers` and
-    `first_confidence` are what the reader said just before seeing the model. `model_probabilities` is
-    `[case, class]`.
+    `first_confidence` are what the reader said just before seeing the model, and `shown_answers` what the
+    model then said. `model_answers` is `[case]`, and `model_probabilities` is `[case, class]`.
     """
 
     conditions: tuple[str, ...]
@@ -53,6 +53,7 @@ class Reads:
     first_answers: np.ndarray
     first_confidence: np.ndarray
     seconds: np.ndarray
+    shown_answers: np.ndarray
     model_answers: np.ndarray
     model_probabilities: np.ndarray
     teaching: bool
@@ -71,13 +72,6 @@ class Reads:
         """Reader numbers by experience. With no experience given, all readers are one group."""
         names = np.array([name or ("Other" if any(self.experience) else "All") for name in self.experience])
         return {name: np.flatnonzero(names == name) for name in dict.fromkeys(names.tolist())}
-
-    @cached_property
-    def model_answer_by_case(self) -> np.ndarray:
-        """-1 for a case with no answer from the model, or with several."""
-        highest = self.model_answers.max(axis=(0, 1))
-        consistent = ((self.model_answers == highest) | (self.model_answers < 0)).all(axis=(0, 1))
-        return np.where(consistent, highest, -1)
 
     @property
     def shown_classes(self) -> list[int]:

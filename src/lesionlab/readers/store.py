@@ -131,6 +131,8 @@ class Store:
 
     def add_reader(self, person: Participant) -> Reader:
         """Give a person their link and their own order of the cases."""
+        from lesionlab.io.tables import label_key  # as the analysis compares names; it imports pandas
+
         labels = self.manifest.labels(person.mode)
         if not labels:
             who = "readers" if person.mode == "study" else "trainees"
@@ -138,8 +140,14 @@ class Store:
         settings = self.manifest.settings
         with self.transaction():
             others = self.readers()
-            if any(other.name.casefold() == person.name.casefold() for other in others):
+            if any(label_key(other.name) == label_key(person.name) for other in others):
                 raise InputError(f"Two readers are called '{person.name}'.", "Give each a name of their own.")
+            alike = (
+                each.experience
+                for each in others
+                if label_key(each.experience) == label_key(person.experience)
+            )
+            person = person.model_copy(update={"experience": next(alike, person.experience)})
             reader = Reader(len(others) + 1, person.name, person.experience, person.mode, _new_token())
             self._db.execute(
                 "INSERT INTO readers VALUES (?, ?, ?, ?, ?)",

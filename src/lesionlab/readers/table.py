@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from lesionlab.core.errors import Finding, InputError, suggest
-from lesionlab.io.cohort import choose_positive
+from lesionlab.core.errors import Finding, InputError
 from lesionlab.io.tables import heading_key, label_key, read_table
 from lesionlab.readers.reads import AnalysisOptions, Reads
+from lesionlab.readers.table_conditions import answers_by_case, order_conditions, shown_answers
 from lesionlab.readers.table_rows import ANSWERS, HEADINGS, clean_rows, is_teaching
-from lesionlab.stats.metrics import auc
+from lesionlab.readers.table_scores import (
+    class_probabilities,
+    class_scores,
+    positive_class,
+    with_rising_scores,
+    with_threshold,
+)
 
 MOST_CLASSES = 30
 MOST_READER_CONDITIONS = 2_000
 MOST_CELLS = 20_000_000
-_BASELINE = re.compile(
-    r"(un|non|not)[\W_]?(aided|assisted)|without|w/o|(?<![a-z])(no|wo|off)(?![a-z])|no(ai|cad)|^none|^false"
-    r"|alone|solo|before|^pre|^first|initial|baseline|control|standard|conventional"
-)
-_AIDED = re.compile(r"aided|assist|with|model|after|^post|final|(?<![a-z])(ai|cad)(?![a-z])")
-# An AUC this close to a half says nothing of which way a score runs.
-_NEAR_CHANCE = 0.1
 
 
 def read_reads(source: str | Path | pd.DataFrame, options: AnalysisOptions) -> Reads:
@@ -42,19 +40,23 @@ def read_reads(source: str | Path | pd.DataFrame, options: AnalysisOptions) -> R
 
 def _lay_out(table: pd.DataFrame, options: AnalysisOptions) -> Reads:
     rows, findings = clean_rows(table)
-    conditions = _conditions(rows["condition"], options.conditions)
+    conditions = order_conditions(rows["condition"], options.conditions)
     rows = rows[rows["condition"].isin(conditions)]
     classes = _classes(rows["truth"])
-    positive = _positive(rows, classes, options, findings)
-    rows = _with_rising_scores(rows, classes, positive, findings)
-    rows = _with_threshold(rows, classes, positive, options.threshold)
-    probabilities, readers_own = _probabilities(rows, classes, findings)
-    scores, score_source = _scores(rows, classes, positive, probabilities if readers_own else None, findings)
+    positive = positive_class(rows, classes, options, findings)
+    rows = with_rising_scores(rows, classes, positive, findings)
+    rows = with_threshold(rows, classes, positive, options.threshold)
+    probabilities, readers_own = class_probabilities(rows, classes, findings)
+    scores, score_source = class_scores(
+        rows, classes, positive, probabilities if readers_own else None, findings
+    )
 
     responded = rows["answer"].notna().to_numpy() | np.isfinite(scores).any(axis=1)
     _check_responses(rows, responded, scores, findings)
     rows, scores, probabilities = rows[responded], scores[responded], probabilities[responded]
     answer_names = (*classes, *_other_answers(rows, classes, options, findings))
+    model_answers = answers_by_case(rows, findings)
+    rows = rows.assign(shown_answer=shown_answers(rows, conditions, model_answers))
     readers, cases = rows.drop_duplicates("reader"), rows.drop_duplicates("case")
     axes = {"condition": conditions, "reader": tuple(readers["reader"]), "case": tuple(cases["case"])}
     shape = tuple(len(names) for names in axes.values())
@@ -87,45 +89,12 @@ def _lay_out(table: pd.DataFrame, options: AnalysisOptions) -> Reads:
         first_answers=numbered("first_answer"),
         first_confidence=spread(rows["first_confidence"]),
         seconds=spread(rows["seconds"]),
-        model_answers=numbered("model_answer"),
+        shown_answers=numbered("shown_answer"),
+        model_answers=pd.Index(answer_names).get_indexer(cases["case"].map(model_answers)),
         model_probabilities=np.full_like(model_probabilities, np.nan) if readers_own else model_probabilities,
         teaching=bool(is_teaching(rows).all()),
         findings=tuple(findings),
     )
-
-
-def _match(name: str, choices: Sequence[str], what: str) -> str:
-    by_key = {label_key(choice): choice for choice in choices}
-    if label_key(name) not in by_key:
-        raise InputError(f"The table has no {what} '{name}'.", suggest(name, choices))
-    return by_key[label_key(name)]
-
-
-def _conditions(column: pd.Series, chosen: Sequence[str]) -> tuple[str, ...]:
-    """Baseline first: by names such as `unaided` and `AI`, else by number, else as in the table."""
-    names = column.unique().tolist()
-    if chosen:
-        return tuple(dict.fromkeys(_match(name, names, "condition") for name in chosen))
-    _refuse_stray_condition(column)
-    if len({re.sub(r"\d+", "#", name) for name in names}) == 1:
-        return tuple(sorted(names, key=lambda name: list(map(int, re.findall(r"\d+", name)))))
-    return tuple(sorted(names, key=_aidedness))
-
-
-def _refuse_stray_condition(column: pd.Series) -> None:
-    """One mistyped cell would add a condition that nobody has finished, and so stop every test."""
-    counts = column.value_counts()
-    if len(counts) > 2 and counts.iloc[-1] < 0.1 * counts.iloc[0]:
-        raise InputError(
-            f"Condition '{counts.index[-1]}' has only {counts.iloc[-1]:,} of the {len(column):,} reads.",
-            "If it is mistyped, correct it. Otherwise name the conditions to compare with --conditions.",
-            kind="stray-condition",
-        )
-
-
-def _aidedness(condition: str) -> tuple[bool, bool]:
-    name = condition.casefold()
-    return not _BASELINE.search(name), bool(_AIDED.search(name))
 
 
 def _classes(truth: pd.Series) -> tuple[str, ...]:
@@ -137,138 +106,6 @@ def _classes(truth: pd.Series) -> tuple[str, ...]:
             "The column 'truth' must hold each case's true diagnosis.",
         )
     return classes
-
-
-def _positive(
-    rows: pd.DataFrame, classes: tuple[str, ...], options: AnalysisOptions, findings: list[Finding]
-) -> int | None:
-    if options.positive is not None:
-        return classes.index(_match(options.positive, classes, "class"))
-    if len(classes) > 2:
-        return None
-    named = next(iter(rows["positive_class"].dropna()), None)
-    positive = classes.index(choose_positive(rows.drop_duplicates("case")["truth"], named))
-    # Between names that say nothing, such as 1 and 2, the choice goes by which is rarer. Scores know better.
-    says_nothing = len({choose_positive([*classes, commoner], named) for commoner in classes}) == 2
-    if says_nothing and _score_auc(rows, "truth", classes[positive]) < 0.5 - _NEAR_CHANCE:
-        positive = 1 - positive
-        problem = f"The positive class is '{classes[positive]}', since its cases have the higher scores."
-        findings.append(Finding("note", "positive-from-scores", problem, "Name another with --positive."))
-    return positive
-
-
-def _score_auc(rows: pd.DataFrame, column: str, name: str) -> float:
-    """How well a high score picks out the rows where `column` is `name`. NaN with nothing to compare."""
-    rated = rows[[column, "score"]].dropna()
-    is_named = (rated[column] == name).to_numpy(dtype=bool)
-    return float(auc(is_named, rated["score"].to_numpy())) if 0 < is_named.sum() < len(rated) else np.nan
-
-
-def _with_rising_scores(
-    rows: pd.DataFrame, classes: tuple[str, ...], positive: int | None, findings: list[Finding]
-) -> pd.DataFrame:
-    """The readers' own answers show which way their scores run, with no look at the truth."""
-    if positive is None:
-        return rows
-    name = classes[positive]
-    accord = _score_auc(rows, "answer", name)
-    if accord < _NEAR_CHANCE:
-        problem = f"Readers gave low scores when they answered '{name}', so a low score stands for it."
-        findings.append(Finding("note", "falling-score", problem))
-        return rows.assign(score=-rows["score"])
-    if accord < 0.5 + 2 * _NEAR_CHANCE:
-        problem = f"Scores are not clearly higher where readers answered '{name}', so AUCs may mean nothing."
-        fix = "If the score is how sure the reader was of their answer, head it 'confidence'."
-        findings.append(Finding("warning", "score-unlike-answers", problem, fix))
-    return rows
-
-
-def _with_threshold(
-    rows: pd.DataFrame, classes: tuple[str, ...], positive: int | None, threshold: float | None
-) -> pd.DataFrame:
-    if threshold is None:
-        return rows
-    if positive is None or len(classes) > 2 or rows["score"].isna().all() or rows["answer"].notna().any():
-        raise InputError(
-            "A threshold turns scores into answers, so it needs two classes, scores and no answers.",
-            "Leave out --threshold.",
-        )
-    answers = np.where(rows["score"] >= threshold, classes[positive], classes[1 - positive])
-    return rows.assign(answer=pd.Series(answers, index=rows.index, dtype=object).where(rows["score"].notna()))
-
-
-def _probabilities(
-    rows: pd.DataFrame, classes: tuple[str, ...], findings: list[Finding]
-) -> tuple[np.ndarray, bool]:
-    """The `p_<class>` columns, and whether they are the readers' own: a model has one value for a case."""
-    headings = list(rows.filter(regex="^p_"))
-    by_key = {heading_key(heading[2:]): heading for heading in headings} | {
-        name[2:]: name for name in headings
-    }
-    values = np.full((len(rows), len(classes)), np.nan)
-    for number, name in enumerate(classes):
-        if heading := by_key.get(name, by_key.get(heading_key(name))):
-            values[:, number] = rows[heading]
-    given = np.isfinite(values).any(axis=0)
-    if len(classes) == 2 and given.sum() == 1:
-        values[:, ~given] = 1 - values[:, given]
-    own = _are_readers_own(rows, values)
-    if own:
-        problem = "The p_ columns differ between reads of one case, so they are taken as the readers' own."
-        findings.append(Finding("note", "readers-probabilities", problem))
-    elif _varies(rows, values, ["case"]).any():
-        problem = "The p_ columns differ by condition, as if from several models, so they were not used."
-        findings.append(Finding("note", "several-models", problem))
-        values[:] = np.nan
-    return values, own
-
-
-def _varies(rows: pd.DataFrame, values: np.ndarray, keys: list[str]) -> pd.Series:
-    """Whether the values differ, for each set of two or more rows that share `keys`."""
-    sets = pd.DataFrame(values, index=rows.index).groupby([rows[key] for key in keys])
-    return (sets.nunique() > 1).any(axis=1)[(sets.count() > 1).any(axis=1)]
-
-
-def _are_readers_own(rows: pd.DataFrame, values: np.ndarray) -> bool:
-    """Readers differ on many cases. A difference on only a few is a slip in copying the model's."""
-    varies = _varies(rows, values, ["case", "condition"])
-    varies = _varies(rows, values, ["case"]) if varies.empty else varies
-    if 0 < varies.mean() < 0.2:
-        case = varies.index.get_level_values("case")[varies][0]
-        raise InputError(
-            f"Case '{case}' has conflicting values in the p_ columns, though most cases have one value.",
-            "Give the model's probabilities alike on all of a case's rows.",
-            kind="conflicting-probabilities",
-        )
-    return bool(varies.any())
-
-
-def _scores(
-    rows: pd.DataFrame,
-    classes: tuple[str, ...],
-    positive: int | None,
-    probabilities: np.ndarray | None,
-    findings: list[Finding],
-) -> tuple[np.ndarray, str]:
-    """`[row, class]` scores for ROC analysis, and the column that they come from."""
-    scores = np.full((len(rows), len(classes)), np.nan)
-    if rows["score"].notna().any():
-        if positive is not None:
-            scores[:, positive] = rows["score"]
-            if len(classes) == 2:
-                scores[:, 1 - positive] = -rows["score"]
-            return scores, "score"
-        problem = f"One score cannot rate {len(classes)} classes."
-        fix = "Name the class that it rates with --positive. If it is a confidence, head it 'confidence'."
-        if probabilities is None and rows["answer"].isna().all():
-            raise InputError(problem, fix)
-        findings.append(Finding("warning", "score-unused", f"{problem} It was not used.", fix))
-    if probabilities is not None:
-        return probabilities, "probabilities"
-    # Ranks start at 1 on any scale, so the least sure "yes" still outscores the least sure "no".
-    sureness = rows["confidence"].rank(method="dense").where(rows["answer"].notna()).to_numpy()
-    chosen = rows["answer"].to_numpy()[:, None] == np.array(classes, dtype=object)
-    return np.where(chosen, 1, -1) * sureness[:, None], "confidence" if np.isfinite(sureness).any() else ""
 
 
 def _check_responses(

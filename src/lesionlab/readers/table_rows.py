@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from lesionlab.core.errors import Finding, InputError
-from lesionlab.io.tables import find_column, heading_key, require_column, tidy_labels, to_numbers
+from lesionlab.core.errors import Finding, InputError, suggest
+from lesionlab.core.text import listed
+from lesionlab.io.numbers import to_numbers
+from lesionlab.io.tables import find_column, heading_key, label_key, require_column, tidy_labels
+from lesionlab.readers.settings import CONFIDENCE_LEVELS
 
 KEYS = ["reader", "case", "condition"]
 ANSWERS = ["answer", "first_answer", "model_answer"]
+_DIAGNOSES = ["truth", "positive_class", *ANSWERS]
 # Each column's own heading, then those that other multi-reader programs use for it.
 HEADINGS = {
     "reader": ("reader", "reader_id"),
@@ -25,7 +31,7 @@ HEADINGS = {
 }
 _CONFIDENCE_WORDS = {
     **{"very low": 1, "low": 2, "medium": 3, "moderate": 3, "high": 4, "very high": 5},
-    **{"guessing": 1, "unsure": 2, "fairly sure": 3, "sure": 4, "certain": 5},
+    **{word.lower(): level for level, word in enumerate(CONFIDENCE_LEVELS, 1)},
     **{
         "very unsure": 1,
         "neutral": 3,
@@ -54,30 +60,17 @@ def clean_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
 
 
 def _columns(table: pd.DataFrame) -> pd.DataFrame:
-    def column(name: str) -> pd.Series:
-        heading = next(filter(None, (find_column(table, known) for known in HEADINGS[name])), None)
-        if heading is None and name in (*KEYS, "truth"):
-            heading = require_column(table, name)
-        return pd.Series(np.nan, index=table.index, dtype=object) if heading is None else table[heading]
-
     rows = pd.DataFrame(
-        {name: tidy_labels(column(name)) for name in (*KEYS, "experience", "patient", "mode")}
+        {name: tidy_labels(_column(table, name)) for name in (*KEYS, "experience", "patient", "mode")}
     )
-    # Tidied together, so that an answer is spelled as the truth is.
-    labels = ["truth", "positive_class", *ANSWERS]
-    spelled = tidy_labels(pd.concat([column(name) for name in labels], ignore_index=True))
-    for name, values in zip(labels, np.split(spelled.to_numpy(), len(labels)), strict=True):
-        rows[name] = pd.Series(values, index=table.index, dtype=object)
-    for name in ANSWERS:
-        gaps = _NOT_SHOWN if name == "model_answer" else _DASHES
-        typed = {label for label in rows[name].dropna().unique() if label.casefold() in gaps}
-        rows[name] = rows[name].mask(rows[name].isin(typed - set(rows["truth"])))
-    rows["score"], rows["seconds"] = _scale_points(column("score")), to_numbers(column("seconds"))
+    rows = rows.join(_diagnoses(table))
+    rows["score"], rows["seconds"] = (
+        _scale_points(_column(table, "score")),
+        to_numbers(_column(table, "seconds")),
+    )
     for name in ("confidence", "first_confidence"):
-        words = column(name).dropna().astype(str).str.strip().str.lower()
-        in_words = len(words) and words.isin(_CONFIDENCE_WORDS).all()
-        rows[name] = words.map(_CONFIDENCE_WORDS).astype(float) if in_words else _scale_points(column(name))
-    known = {heading_key(label) for label in spelled.dropna().unique()}
+        rows[name] = _confidence(_column(table, name))
+    known = {heading_key(label) for name in _DIAGNOSES for label in rows[name].dropna().unique()}
     for heading in table.columns:
         if str(heading).lower().startswith("p_") and heading_key(heading[2:]) in known:
             rows[f"p_{heading[2:]}"] = to_numbers(table[heading])
@@ -86,6 +79,36 @@ def _columns(table: pd.DataFrame) -> pd.DataFrame:
             problem = f"Column '{name}', row {infinite.argmax() + 1}: the number is infinite."
             raise InputError(problem, "Write a number there, or leave the cell empty.", kind="bad-number")
     return rows
+
+
+def _column(table: pd.DataFrame, name: str) -> pd.Series:
+    heading = next(filter(None, (find_column(table, known) for known in HEADINGS[name])), None)
+    if heading is None and name in (*KEYS, "truth"):
+        heading = require_column(table, name)
+    return pd.Series(np.nan, index=table.index, dtype=object) if heading is None else table[heading]
+
+
+def _diagnoses(table: pd.DataFrame) -> pd.DataFrame:
+    """Tidied together, so that an answer is spelled as the truth is. `is_hidden` marks a model not shown."""
+    spelled = tidy_labels(pd.concat([_column(table, name) for name in _DIAGNOSES], ignore_index=True))
+    rows = pd.DataFrame(
+        spelled.to_numpy().reshape(len(_DIAGNOSES), -1).T, table.index, _DIAGNOSES, dtype=object
+    )
+    for name in ANSWERS:
+        gaps = _NOT_SHOWN if name == "model_answer" else _DASHES
+        typed = {label for label in rows[name].dropna().unique() if label.casefold() in gaps}
+        is_gap = rows[name].isin(typed - set(rows["truth"]))
+        rows[name] = rows[name].mask(is_gap)
+        if name == "model_answer":
+            rows["is_hidden"] = is_gap
+    return rows
+
+
+def _confidence(column: pd.Series) -> pd.Series:
+    words = column.dropna().astype(str).str.strip().str.lower()
+    words = words[~words.isin(_DASHES)]
+    in_words = len(words) and words.isin(_CONFIDENCE_WORDS).all()
+    return words.map(_CONFIDENCE_WORDS).astype(float) if in_words else _scale_points(column)
 
 
 def _scale_points(column: pd.Series) -> pd.Series:
@@ -151,7 +174,7 @@ def _without_unknown_truth(rows: pd.DataFrame, findings: list[Finding]) -> pd.Da
 
 
 def _without_repeats(rows: pd.DataFrame, findings: list[Finding]) -> pd.DataFrame:
-    distinct = rows.drop_duplicates([column for column in rows if column != "seconds"])
+    distinct = rows.drop_duplicates([column for column in rows if column not in ("seconds", "is_hidden")])
     repeated = distinct[distinct.duplicated(KEYS)]
     if len(repeated):
         reader, case, condition = repeated.iloc[0][KEYS]
@@ -169,4 +192,11 @@ def _without_repeats(rows: pd.DataFrame, findings: list[Finding]) -> pd.DataFram
 
 
 def _some(names: pd.Index | np.ndarray) -> str:
-    return ", ".join(f"'{name}'" for name in names[:6]) + (", ..." if len(names) > 6 else "")
+    return listed((f"'{name}'" for name in names), 6)
+
+
+def match_name(name: str, choices: Sequence[str], what: str) -> str:
+    by_key = {label_key(choice): choice for choice in choices}
+    if label_key(name) not in by_key:
+        raise InputError(f"The table has no {what} '{name}'.", suggest(name, choices))
+    return by_key[label_key(name)]

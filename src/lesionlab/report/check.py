@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-import numpy as np
 import pandas as pd
 
-from lesionlab.core.cohort import Cohort
+from lesionlab.core.cohort import Cohort, groups_of
 from lesionlab.core.errors import Finding
 from lesionlab.report.cohort import acquisition_table
 from lesionlab.report.findings import findings_section, worries
@@ -26,17 +24,6 @@ class MaskPicture:
     case: str
     sequence: str
     packed: bytes
-
-
-def pack_picture(picture: np.ndarray) -> bytes:
-    """Thousands of pictures wait in memory for their page, so they wait compressed."""
-    options = (
-        cv2.IMWRITE_JPEG_QUALITY,
-        95,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    )
-    return cv2.imencode(".jpg", picture, options)[1].tobytes()
 
 
 def write_check_pages(
@@ -84,7 +71,7 @@ def _summary(usable: Cohort, findings: Sequence[Finding]) -> list[Block]:
             ("Usable cases", f"{len(table):,}", f"of {usable.rows_read:,} rows"),
             (
                 "Groups",
-                f"{table['group' if 'group' in table else 'id'].nunique():,}",
+                f"{groups_of(table).nunique():,}",
                 f"by '{group}'" if group else "no group column",
             ),
             ("Left out", f"{len(left_out):,}", "cases that cannot be used"),
@@ -112,10 +99,8 @@ def _findings(findings: Sequence[Finding]) -> Section:
 def _classes(table: pd.DataFrame) -> list[Table]:
     if "label" not in table or table.empty:
         return []
-    by_label = table.groupby("label")
-    counts = pd.DataFrame(
-        {"Cases": by_label.size(), "Groups": by_label["group" if "group" in table else "id"].nunique()}
-    )
+    by_label = groups_of(table).groupby(table["label"])
+    counts = pd.DataFrame({"Cases": by_label.size(), "Groups": by_label.nunique()})
     for role in (role for role in ("split", "site") if role in table and table[role].nunique() <= 8):
         counts = counts.join(pd.crosstab(table["label"], table[role]).add_prefix(f"{role.capitalize()} "))
     return [Table("classes", "Usable cases by class.", counts.rename_axis("Class").reset_index())]
@@ -131,9 +116,7 @@ def _gallery(pictures: Sequence[MaskPicture], labels: dict[str, str], flagged: s
         )
         return " · ".join(filter(None, parts))
 
-    shown = [
-        (caption(p), cv2.imdecode(np.frombuffer(p.packed, np.uint8), cv2.IMREAD_COLOR)) for p in pictures
-    ]
+    shown = [(caption(picture), picture.packed) for picture in pictures]
     return Gallery(
         "Each mask on the slice where it is largest. Cases with a finding come first.", shown, width=150
     )

@@ -12,8 +12,8 @@ import pandas as pd
 from lesionlab.evaluation.comparison import BASELINE, COMPARED, Comparison, fold_metrics
 from lesionlab.evaluation.scores import Predictions, Scores
 from lesionlab.report.page import Block, Chart, Section, Table, Text
-from lesionlab.report.performance import METRIC_NAMES
 from lesionlab.report.style import colour, panel_size, panels, roc_axes
+from lesionlab.report.words import METRIC_NAMES, in_sentence, signed
 from lesionlab.stats.metrics import roc_curve
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _sentence(each: Comparison) -> str:
     if np.isnan(each.p_adjusted):
         return f"There are too few patients to compare '{ahead}' with '{behind}'."
     low, high = (low, high) if value >= 0 else (-high, -low)
-    measure = "AUC" if each.metric == "auc" else "balanced accuracy"
+    measure = in_sentence(each.metric)
     p = "p" if each.p_adjusted == each.difference.p else "corrected for several comparisons, p"
     figures = f"{abs(value):.3f} (95% CI {_bounds(low, high)}; {p} {_p(each.p_adjusted, '= ')})"
     if each.better:
@@ -77,11 +77,7 @@ def _sentence(each: Comparison) -> str:
 
 
 def _bounds(low: float, high: float) -> str:
-    return "–" if np.isnan(low) else f"{low:+.3f} to {high:+.3f}".replace("-", "−")
-
-
-def _signed(value: float) -> str:
-    return f"{value:+.3f}".replace("-", "−")
+    return "–" if np.isnan(low) else f"{signed(low)} to {signed(high)}"
 
 
 def _p(value: float, equals: str = "") -> str:
@@ -95,7 +91,7 @@ def _verdict_table(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         {
             "Models": f"{each.first} − {each.second}",
             "Metric": METRIC_NAMES[each.metric],
-            "Difference": _signed(each.difference.value),
+            "Difference": signed(each.difference.value),
             "95% CI": _bounds(each.difference.low, each.difference.high),
             "p": _p(each.p_adjusted),
             **({"DeLong's p": _p(each.delong_p_adjusted)} if each.delong else {}),
@@ -145,7 +141,7 @@ def _fold_differences(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         {
             "Models": f"{each.first} − {each.second}",
             "Metric": METRIC_NAMES[metric],
-            "Mean difference": _signed(mean),
+            "Mean difference": signed(mean),
             "95% CI": _bounds(low, high),
             "Excludes 0": "yes" if low > 0 or high < 0 else "no",
         }

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from lesionlab.core.images import Image, Mask
 from lesionlab.report.page import Block, Gallery, Notice, Page, Section, Text, Tiles, write_page
 from lesionlab.report.pictures import overlay
@@ -31,7 +28,7 @@ class Thumbnail:
 
 
 def thumbnail(caption: str, image: Image, mask: Mask | None) -> Thumbnail:
-    return Thumbnail(caption, cv2.imencode(".jpg", overlay(image, mask, 220))[1].tobytes())
+    return Thumbnail(caption, overlay(image, mask, 220))
 
 
 def write_contact_sheet(
@@ -44,7 +41,7 @@ def write_contact_sheet(
         old.unlink()
     for number, start in enumerate(starts):
         shown = thumbnails[start : start + _PICTURES_A_PAGE]
-        pictures = [(each.caption, cv2.imdecode(np.frombuffer(each.picture, np.uint8), 1)) for each in shown]
+        pictures = [(each.caption, each.picture) for each in shown]
         blocks: list[Block] = [
             Gallery("Confidence runs from 0 to 1, and only ranks the masks.", pictures, 190)
         ]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pandas as pd
 
 from lesionlab.core.errors import Finding
+from lesionlab.core.text import listed
 from lesionlab.report.page import Block, Notice, Section, Table, Text
 
 _CASES_NAMED = 4
@@ -56,7 +57,7 @@ def _name_cases(findings: Sequence[Finding]) -> str:
     cases = list(dict.fromkeys(finding.case for finding in findings))
     if len(cases) == 1:
         return f"Case {cases[0]}"
-    return f"{len(cases):,} cases ({', '.join(cases[:_CASES_NAMED])}{', ...' * (len(cases) > _CASES_NAMED)})"
+    return f"{len(cases):,} cases ({listed(cases, _CASES_NAMED)})"
 
 
 def _table(findings: Sequence[Finding]) -> pd.DataFrame:

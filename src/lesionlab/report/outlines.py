@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from lesionlab.core.cohort import groups_of
 from lesionlab.curves import fourier
 from lesionlab.curves.alignment import align, mean_shape
 from lesionlab.curves.shape_space import Modes, find_clusters, group_means, principal_modes
@@ -59,7 +60,7 @@ def _blocks(curves: np.ndarray, cases: pd.DataFrame, prefix: str, seed: int) -> 
             labels,
             group_means(shapes, labels),
         ),
-        *difference_charts(shapes, labels, cases.get("group", cases["id"]).to_numpy(dtype=str), prefix, seed),
+        *difference_charts(shapes, labels, groups_of(cases).to_numpy(dtype=str), prefix, seed),
         Chart(
             f"{prefix}outline_modes",
             "The main modes of variation (functional PCA): the mean shape in grey, and two standard "

@@ -9,8 +9,7 @@ import base64
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from io import BytesIO
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,7 +17,8 @@ import numpy as np
 import pandas as pd
 
 from lesionlab.core.version import __version__
-from lesionlab.io.write import atomic, safe_name, write_table
+from lesionlab.io.write import atomic, safe_name
+from lesionlab.io.write_tables import write_table
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -68,10 +68,10 @@ class Chart:
 
 @dataclass(frozen=True, eq=False)
 class Gallery:
-    """Pictures, each a (caption, RGB array), at least `width` pixels wide on the page."""
+    """Pictures, each a (caption, JPEG), at least `width` pixels wide on the page."""
 
     caption: str
-    pictures: Sequence[tuple[str, np.ndarray]]
+    pictures: Sequence[tuple[str, bytes]]
     width: int = 170
 
 
@@ -138,7 +138,7 @@ def _template() -> Template:
         cell=format_cell,
         split_interval=_split_interval,
         file_name=safe_name,
-        jpeg=_jpeg_uri,
+        jpeg=partial(_data_uri, "image/jpeg"),
         kind=lambda block: type(block).__name__,
     )
     return environment.get_template("page.html")
@@ -156,14 +156,6 @@ def _split_interval(text: str) -> tuple[str, str]:
     """An estimate and its interval, so that a narrow column breaks between them and nowhere else."""
     match = re.fullmatch(r"(\S+) (\([\d.]+–[\d.]+\))", text)
     return (match[1], match[2]) if match else (text, "")
-
-
-def _jpeg_uri(picture: np.ndarray) -> str:
-    from PIL import Image
-
-    buffer = BytesIO()
-    Image.fromarray(picture).convert("RGB").save(buffer, "JPEG", quality=85, subsampling=0)
-    return _data_uri("image/jpeg", buffer.getvalue())
 
 
 def _data_uri(media_type: str, content: bytes) -> str:

@@ -13,22 +13,12 @@ from lesionlab.evaluation.comparison import BASELINE
 from lesionlab.evaluation.scores import Estimate, Figures, Scores
 from lesionlab.report.page import Block, Chart, Notice, Section, Table, Text, Tiles
 from lesionlab.report.style import colour, panel_size, panels, roc_axes
+from lesionlab.report.words import METRIC_NAMES
 from lesionlab.stats.metrics import roc_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-METRIC_NAMES = {
-    "auc": "AUC",
-    "balanced_accuracy": "Balanced accuracy",
-    "accuracy": "Accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "f1_weighted": "F1",
-    "f1": "F1",
-    "ppv": "PPV",
-    "npv": "NPV",
-}
 _WIDE_INTERVAL = 0.2
 _NEAR_PERFECT = 0.99
 

@@ -10,7 +10,8 @@ from lesionlab.readers.analysis import Analysis
 from lesionlab.report import readers_charts as charts
 from lesionlab.report import readers_tables as tables
 from lesionlab.report.page import Block, Notice, Page, Section, Table, Text, Tiles
-from lesionlab.report.readers_tables import METRIC_NAMES, figure, in_sentence, interval, p_value, signed
+from lesionlab.report.readers_tables import interval, p_value
+from lesionlab.report.words import METRIC_NAMES, figure, in_sentence, signed
 from lesionlab.stats.power import MOST_CASES
 
 _FEW_CASES = 30
@@ -73,6 +74,10 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _unit(analysis: Analysis) -> str:
+    return "case" if analysis.reads.units == len(analysis.reads.cases) else "patient"
+
+
 def _table(name: str, caption: str, frame: pd.DataFrame, most_rows: int = 60) -> Iterator[Table]:
     if not frame.empty:
         yield Table(name, caption, frame, most_rows)
@@ -100,7 +105,8 @@ def _summary(analysis: Analysis) -> Iterator[Block]:
         yield Notice(f"All {len(analysis.findings):,} findings are in results.json.", "note")
     if reads.units < _FEW_CASES:
         yield Notice(
-            f"With {_count(reads.units, 'case')} this is a pilot, and its p-values are rough.", "note"
+            f"With {_count(reads.units, _unit(analysis))} this is a pilot, and its p-values are rough.",
+            "note",
         )
     caption = "Means over readers, with 95% intervals, and the test that the conditions are equal."
     yield from _table("tests", caption, tables.tests(analysis))
@@ -177,7 +183,8 @@ def _sample_size(analysis: Analysis) -> Iterator[Block]:
     yield Table(
         "sample-size",
         f"Cases that a full study needs for {analysis.options.power:.0%} power, at a two-sided 5% level. "
-        "Every reader reads every case in two conditions, and the classes are mixed as they are here.",
+        "Every reader reads every case in two conditions, with classes, and cases to a patient, as they are "
+        "here.",
         tables.sample_size(analysis),
     )
     yield Text(
@@ -257,10 +264,9 @@ def _methods(analysis: Analysis) -> Iterator[str]:
         )
     test = analysis.tests.get(analysis.primary)
     if test and test.comparison:
-        unit = "case" if reads.units == len(reads.cases) else "patient"
         random = "Cases" if test.comparison.method == "fixed-readers" else "Readers and cases"
         yield (
             f"The primary metric was {in_sentence(analysis.primary)}. The estimator was {test.estimator}. "
-            f"{random} were treated as random, and the jackknife left out one {unit} at a time. "
+            f"{random} were treated as random, and the jackknife left out one {_unit(analysis)} at a time. "
             "Tests are two-sided, and those of the other metrics are not adjusted for their number."
         )

@@ -11,8 +11,8 @@ from lesionlab.readers.analysis import Analysis
 from lesionlab.readers.performance import Measure
 from lesionlab.readers.reads import Reads
 from lesionlab.report.page import Chart
-from lesionlab.report.readers_tables import METRIC_NAMES, figure
 from lesionlab.report.style import GREY, colour, panel_size, panels, roc_axes
+from lesionlab.report.words import METRIC_NAMES, figure
 from lesionlab.stats.metrics import roc_curve
 
 if TYPE_CHECKING:

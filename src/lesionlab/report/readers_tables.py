@@ -11,31 +11,10 @@ import pandas as pd
 from lesionlab.readers.analysis import Analysis
 from lesionlab.readers.inference import Test
 from lesionlab.readers.performance import ANSWER_METRICS, Measure
+from lesionlab.report.words import METRIC_NAMES, figure, signed
 from lesionlab.stats.metrics import mean_of_defined
 from lesionlab.stats.mrmc import Estimate
 from lesionlab.stats.power import MOST_CASES
-
-METRIC_NAMES = {
-    "auc": "AUC",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-}
-
-
-def in_sentence(metric: str) -> str:
-    return "AUC" if metric == "auc" else METRIC_NAMES[metric].lower()
-
-
-def figure(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:.3f}"
-
-
-def signed(value: float) -> str:
-    """A value that would round to zero gets more digits, since its side of zero can be the verdict."""
-    digits = 5 if 5e-6 <= abs(value) < 5e-4 else 3
-    return "–" if math.isnan(value) else f"{round(value, digits) + 0.0:+.{digits}f}".replace("-", "−")
 
 
 def p_value(p: float) -> str:

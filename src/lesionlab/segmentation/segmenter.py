@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lesionlab.core.errors import Finding, InputError, require, suggest
+from lesionlab.core.errors import Finding, InputError, require_torch, suggest
 from lesionlab.core.images import Image, Mask
 from lesionlab.segmentation import auto, pca_otsu
 from lesionlab.segmentation.result import Found, Segmented, no_lesion
@@ -44,7 +44,7 @@ def _version(method: str) -> tuple[Path, int]:
 
 @lru_cache(maxsize=2)
 def _trained(path: Path, _modified: int) -> Method:
-    require("torch", extra="deep")
+    require_torch()
     from lesionlab.segmentation.trained import TrainedSegmenter
 
     return TrainedSegmenter.load(path).segment

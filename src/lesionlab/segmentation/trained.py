@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import Field, ValidationError
 
-from lesionlab.core.errors import InputError
+from lesionlab.core.errors import InputError, newer_format
 from lesionlab.core.options import Options
 from lesionlab.io.write import atomic
 from lesionlab.models.nets.training import load_weights, weights_of
@@ -96,7 +96,7 @@ class TrainedSegmenter:
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
             raise damaged from None
         if is_newer:
-            raise InputError("A newer lesionlab wrote this segmenter.", "Upgrade lesionlab.", path)
+            raise newer_format(path)
         net = UNet()
         shapes = {name: array.shape for name, array in weights_of(net).items()}
         if shapes != {name: array.shape for name, array in weights.items() if np.isfinite(array).all()}:

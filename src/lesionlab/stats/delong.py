@@ -47,15 +47,3 @@ def paired_delong(is_positive: np.ndarray, first: np.ndarray, second: np.ndarray
     aucs, covariance = auc_covariance(is_positive, np.stack([first, second]))
     variance = covariance[0, 0] + covariance[1, 1] - 2 * covariance[0, 1]
     return from_standard_error(float(aucs[0] - aucs[1]), np.sqrt(max(variance, 0)))
-
-
-def unpaired_delong(
-    first: tuple[np.ndarray, np.ndarray], second: tuple[np.ndarray, np.ndarray]
-) -> Difference:
-    """The same for two separate samples, each (is_positive, scores), with Welch's degrees of freedom."""
-    (auc, variance), (other_auc, other_variance) = (
-        (each.item() for each in auc_covariance(*sample)) for sample in (first, second)
-    )
-    total = variance + other_variance
-    spread = variance**2 / (len(first[0]) - 1) + other_variance**2 / (len(second[0]) - 1)
-    return from_standard_error(auc - other_auc, np.sqrt(total), total**2 / spread if spread else np.inf)

@@ -104,13 +104,6 @@ def class_aucs(truth: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
     return np.stack([auc(truth == number, scores, weights) for number, scores in columns], axis=-1)
 
 
-def macro_auc(truth: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The mean AUC of the classes that occur. With two classes this is the usual AUC."""
-    if probabilities.shape[1] == 2:
-        return auc(truth == 1, probabilities[:, 1], weights)
-    return mean_of_defined(class_aucs(truth, probabilities, weights))
-
-
 def roc_curve(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """False positive rates, true positive rates, and the least score called positive at each, from (0, 0)."""
     thresholds, level = np.unique(scores, return_inverse=True)

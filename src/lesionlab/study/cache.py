@@ -1,10 +1,14 @@
-"""Finished work, kept in the run folder under a key made of everything that it depends on."""
+"""Finished work, kept on disk under a key made of everything that it depends on."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +18,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
+from lesionlab.core.errors import InputError
 from lesionlab.io.write import atomic
 from lesionlab.study.workers import run_tasks
 
@@ -22,6 +27,8 @@ Result = TypeVar("Result")
 Record = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _CHECKSUM_BYTES = 32
+# A key, perhaps still under its temporary name, or a file that a file manager left.
+_ENTRY = re.compile(r"[0-9a-f]{64}|\..*|(?i:thumbs\.db|desktop\.ini)")
 
 
 def digest(*parts: object) -> str:
@@ -40,6 +47,10 @@ def code_digest(*packages: str) -> str:
     root = Path(__file__).parents[1]
     files = sorted(file for package in packages for file in (root / package).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def as_arrays(contents: Mapping[str, bytes]) -> dict[str, np.ndarray]:
+    return {name: np.frombuffer(content, np.uint8) for name, content in contents.items()}
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,7 @@ class Cache:
             return
         facts, arrays = record
         tensors = {name: np.require(array, requirements="C") for name, array in arrays.items()}
-        tensors["__json"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+        tensors |= as_arrays({"__json": json.dumps(facts).encode()})
         payload = safetensors.numpy.save(tensors)
         self.folder.mkdir(parents=True, exist_ok=True)
         with atomic(self.folder / key) as temporary:
@@ -110,6 +121,20 @@ class Cache:
                 self.put(item_key, record)
             yield result
         next(fresh, None)  # lets the progress bar and the workers finish
+
+
+@contextmanager
+def until_written(out: str | Path | None) -> Iterator[Cache]:
+    """A cache beside the file `out`, which is left there only if the block does not finish."""
+    if out is None:
+        yield Cache()
+        return
+    folder = Path(f"{out}.unfinished")
+    if folder.exists() and not (folder.is_dir() and all(map(_ENTRY.fullmatch, os.listdir(folder)))):  # noqa: PTH208
+        problem = "Unfinished work is kept under this name, and something else is there."
+        raise InputError(problem, "Move it, or give -o another name.", folder, "folder-in-use")
+    yield Cache(folder)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -10,7 +10,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from lesionlab.core.cohort import Cohort
+from lesionlab.core.cohort import Cohort, groups_of
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.io.cohort import read_cohort
 from lesionlab.io.write import refuse_overwrite
@@ -19,6 +19,7 @@ from lesionlab.stats.splits import make_split_plan
 from lesionlab.study.check_case import Inspection, inspect_case
 from lesionlab.study.configure import TableOptions, configure
 from lesionlab.study.extract import Table, input_files
+from lesionlab.study.gathering import absent_sequence, of_case
 from lesionlab.study.output import locked, write_findings
 from lesionlab.study.quick_checks import join_by_signature, join_copies, spanning_finding, spanning_groups
 from lesionlab.study.settings import StudySettings
@@ -97,17 +98,10 @@ def _refuse_other_work(folder: Path) -> None:
 
 
 def _case_findings(parts: Sequence[Inspection]) -> Iterator[Finding]:
-    """As in a run, a case stays in as long as one of its sequences can be read."""
     stays_in = any(part.is_usable for part in parts)
     for part in parts:
         for finding in part.findings:
-            problem = f"Sequence {part.sequence}: {finding.problem}" if part.sequence else finding.problem
-            if finding.severity == "error" and stays_in:
-                finding, problem = (
-                    replace(finding, severity="warning"),
-                    f"{problem} The case stays in without it.",
-                )
-            yield replace(finding, problem=problem, case=part.case)
+            yield of_case(finding.about(part.case), [part.sequence], stays_in=stays_in)
 
 
 def _unlabelled(table: pd.DataFrame) -> Iterator[Finding]:
@@ -128,24 +122,14 @@ def _mixed_kinds(parts: Sequence[Inspection]) -> Iterator[Finding]:
                     f"It is {part.traits[trait]}, but most cases are {usual}, "
                     "so its features mean something else."
                 )
-                problem = f"Sequence {sequence}: {problem}" if sequence else problem
-                yield Finding(
-                    "warning", "unlike-others", problem, "Check that it is the right file.", part.case
-                )
+                fix = "Check that it is the right file."
+                yield Finding("warning", "unlike-others", problem, fix, part.case).in_sequence(sequence)
 
 
 def _absent_sequences(cohort: Cohort, parts: Sequence[Inspection]) -> Iterator[Finding]:
-    table = cohort.table
-    labels = table["label"] if "label" in table else pd.Series("cases", index=table.index)
     for sequence in cohort.sequences:
-        lacking = ~table["id"].isin(
-            {part.case for part in parts if part.sequence == sequence and part.is_usable}
-        )
-        if lacking.any():
-            by_class = lacking.groupby(labels).agg(["sum", "size"])
-            counts = ", ".join(f"{count} of {size} {label}" for label, count, size in by_class.itertuples())
-            fix = "They stay in. If one class lacks it far more often, consider leaving the sequence out."
-            yield Finding("warning", "missing-sequence", f"Sequence {sequence} is absent for {counts}.", fix)
+        having = {part.case for part in parts if part.sequence == sequence and part.is_usable}
+        yield from absent_sequence(cohort.table, sequence, having)
 
 
 def _split_findings(cohort: Cohort, study: StudySettings) -> Iterator[Finding]:
@@ -160,7 +144,7 @@ def _split_findings(cohort: Cohort, study: StudySettings) -> Iterator[Finding]:
     try:
         _, findings = make_split_plan(
             table["label"].to_numpy(dtype=str),
-            table["group" if "group" in table else "id"].to_numpy(dtype=str),
+            groups_of(table).to_numpy(dtype=str),
             split=table["split"].to_numpy(dtype=str) if has_split else None,
             folds=study.validation.folds,
         )

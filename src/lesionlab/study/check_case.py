@@ -12,7 +12,6 @@ from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.images import Image, Mask
 from lesionlab.io.likeness import signature
 from lesionlab.io.pairs import read_case_image, read_case_mask
-from lesionlab.report.check import pack_picture
 from lesionlab.report.pictures import overlay
 
 _FEW_VOXELS = 10
@@ -27,7 +26,7 @@ class Inspection:
     sequence: str
     findings: tuple[Finding, ...]
     picture: bytes = b""
-    signature: str = ""
+    signature: bytes = b""
     traits: tuple[str, ...] = ()
     acquisition: Mapping[str, object] = field(default_factory=dict)
 
@@ -67,8 +66,8 @@ def _inspect(case: Case, sequence: str) -> Inspection:
         case.id,
         sequence,
         tuple(findings),
-        pack_picture(overlay(image, mask, _PICTURE_SIDE)),
-        signature(image) if image else "",
+        overlay(image, mask, _PICTURE_SIDE),
+        signature(image) if image else b"",
         _traits(image, shown),
         {"size": size, "is_picture": shown.grid.shape[0] == 1} | asdict(image.acquisition) if image else {},
     )

@@ -17,7 +17,7 @@ from lesionlab.core.errors import Finding
 from lesionlab.evaluation.arms import check_models, make_arms
 from lesionlab.evaluation.comparison import BASELINE
 from lesionlab.evaluation.explanation import learn_reference
-from lesionlab.io.cohort import choose_positive
+from lesionlab.io.labels import choose_positive
 from lesionlab.study.cache import Cache
 from lesionlab.study.extraction import Extraction, cohort_digest, extract_cohort
 from lesionlab.study.feature_table import to_dataset
@@ -71,7 +71,7 @@ def _features(
         return Extraction(cohort, settings)
     settings = plan_cohort(cohort, settings)
     _refuse_absent_blocks(cohort, settings)
-    extraction = extract_cohort(cohort, settings, masks=folder / "masks", cache=cache, jobs=jobs)
+    extraction = extract_cohort(cohort, settings, masks=folder / "masks", cache=cache, jobs=jobs, sheet=True)
     return with_sites_and_copies(extraction)
 
 

@@ -10,8 +10,10 @@ from typing import Any, TypedDict
 
 import tomli_w
 
-from lesionlab.core.errors import InputError, suggest
+from lesionlab.core.errors import InputError, newer_format, suggest
+from lesionlab.core.text import split_names
 from lesionlab.core.version import __version__
+from lesionlab.io.limits import MAX_SETTINGS_BYTES
 from lesionlab.io.write import atomic
 from lesionlab.study.presets import AS_CONFIGURED, preset
 from lesionlab.study.settings import StudySettings
@@ -96,7 +98,6 @@ _TEXTS = (
 )
 # A table of these is one choice, so it replaces the one beneath it and does not mix with it.
 _WHOLE = ("binning", "ivh_binning", "scale")
-_LARGEST_FILE = 4 << 20
 
 
 def configure(options: Mapping[str, Any]) -> StudySettings:
@@ -135,7 +136,7 @@ def _base(written: dict[str, Any], named: str | None, file: str | Path) -> dict[
     if not isinstance(resolved, dict):
         return preset(str(named or written.get("preset", "standard")).lower())
     if isinstance(resolved.get("format"), int) and resolved["format"] > FORMAT:
-        raise InputError("A newer release of lesionlab wrote this file.", "Upgrade lesionlab.", file)
+        raise newer_format(file)
     if named or "preset" in written:
         problem = "These settings are complete, so a preset would change nothing."
         raise InputError(problem, "Run the cohort table with the preset, or edit the settings.", file)
@@ -145,7 +146,7 @@ def _base(written: dict[str, Any], named: str | None, file: str | Path) -> dict[
 def _read_file(file: Path) -> dict[str, Any]:
     if not file.is_file():
         raise InputError("The settings file does not exist.", "Check its path.", file, "missing-file")
-    if file.stat().st_size > _LARGEST_FILE:
+    if file.stat().st_size > MAX_SETTINGS_BYTES:
         raise InputError("At over 4 MB, this is no settings file.", "Check its path.", file, "too-large")
     if file.suffix.lower() in (".yaml", ".yml", ".json"):
         from lesionlab.features.radiomics.pyradiomics import from_parameter_file
@@ -184,7 +185,7 @@ def _nest(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _as_setting(name: str, value: Any) -> Any:
     if name in _LISTS and isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
+        return split_names(value)
     return str(value) if name in _TEXTS else value
 
 

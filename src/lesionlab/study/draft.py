@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hmac
 import os
 import re
-import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,13 +16,15 @@ from lesionlab.core.cohort import ROLES
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.progress import log
 from lesionlab.io.files import PICTURE_SUFFIXES, VOLUME_SUFFIXES, list_files
-from lesionlab.io.layout import Draft, Named, holds_mask, name_files, pair_files, read_folders, split_words
+from lesionlab.io.layout import Draft, Named, holds_mask, name_files, pair_files, split_words
+from lesionlab.io.layout_folders import read_folders
 from lesionlab.io.tables import read_table
-from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
+from lesionlab.io.write import refuse_overwrite
+from lesionlab.io.write_tables import check_table_path, write_table
 from lesionlab.study.draft_labels import Sheet
-from lesionlab.study.quick_checks import clusters, sharing
+from lesionlab.study.links import clusters, sharing
+from lesionlab.study.pseudonyms import Key
 
-KEY_FORMAT = 1
 _UNPAIRED_SHOWN = 10
 _NEVER_DICOM = re.compile(r"\.(csv|tsv|xlsx|txt|json|xml|pdf|html|md|zip|raw|img|exe|dll)", re.IGNORECASE)
 _FULL_NAME = re.compile(r"(?<![^\W\d_])([^\W\d_]{2,})[ _^,.-]+(?=([^\W\d_]{2,}))")
@@ -71,7 +71,7 @@ def draft_with_findings(
     listed = read_table(labels).to_numpy().ravel().tolist() if labels else []
     # A folder that the sheet names once is a patient; a class would be named on many rows.
     findings += read_folders(drafts, [cell for cell, count in Counter(listed).items() if count == 1])
-    key = _Key(key_path)
+    key = Key(key_path)
     ids = _ids(drafts, key)
     unmatched = [("folder", "", f.file, f.problem) for f in findings if f.kind == "unpaired-mask"]
     if labels:
@@ -168,46 +168,7 @@ def _closeness(scan: Draft, mask: Named) -> tuple[bool, int]:
     return any(name and name == mask.words[: len(name)] for name in names), sum(takewhile(bool, alike))
 
 
-class _Key:
-    """Salted pseudonyms. Without the salt, no one can test a guessed patient number against them."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._originals: dict[str, str] = {}
-        self._salt = f"s{secrets.token_hex(16)}"
-        self._is_used = False
-        if path.exists():
-            earlier = read_table(path, expect=("pseudonym", "original")).fillna("")
-            if not {"pseudonym", "original", "salt", "format"} <= set(earlier.columns):
-                raise InputError(
-                    "This file is in the way of the key.", "Move it, or give -o another name.", path
-                )
-            if earlier["format"].iloc[0] != str(KEY_FORMAT):
-                raise InputError("A newer release of lesionlab wrote this key.", "Upgrade lesionlab.", path)
-            self._salt = earlier["salt"].iloc[0]
-            self._originals = dict(zip(earlier["pseudonym"], earlier["original"], strict=True))
-
-    def name(self, prefix: str, original: str, shown: str = "") -> str:
-        digest = hmac.new(
-            self._salt.encode(), original.encode("utf-8", "surrogatepass"), "sha256"
-        ).hexdigest()
-        pseudonym = f"{prefix}-{digest[:10]}"
-        self._originals[pseudonym], self._is_used = shown or original, True
-        return pseudonym
-
-    def save(self) -> list[Finding]:
-        if not self._is_used:
-            return []
-        frame = pd.DataFrame(self._originals.items(), columns=["pseudonym", "original"])
-        path = write_table(frame.assign(salt=self._salt, format=KEY_FORMAT), self._path)
-        path.chmod(0o600)
-        problem = "Ids and groups are pseudonyms, and this is their key."
-        return [
-            Finding("note", "key", problem, "Keep it, and the table's paths, to yourself.", file=str(path))
-        ]
-
-
-def _ids(drafts: Sequence[Draft], key: _Key) -> list[str]:
+def _ids(drafts: Sequence[Draft], key: Key) -> list[str]:
     """A file's own name serves, unless it reads like a person's, or lies in a patient's folder."""
     names_as_written = [draft.file_name for draft in drafts]
     names = Counter(map(str.casefold, names_as_written))
@@ -246,7 +207,7 @@ def _patients(drafts: Sequence[Draft]) -> list[str]:
     return patients
 
 
-def _table(drafts: Sequence[Draft], ids: Sequence[str], key: _Key, folder: Path) -> pd.DataFrame:
+def _table(drafts: Sequence[Draft], ids: Sequence[str], key: Key, folder: Path) -> pd.DataFrame:
     sequences = list(dict.fromkeys(name for draft in drafts for name in draft.images or draft.masks))
     is_lone = all(len(draft.images or draft.masks) == 1 for draft in drafts) and (
         len(sequences) == 1 or all(not draft.file_name for draft in drafts)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lesionlab.core.cohort import ROLES
 from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.text import listed
 from lesionlab.io.files import stem
 from lesionlab.io.headings import LABEL_WORDS, is_identifier, is_row_index, name_key, names_patient, words
 from lesionlab.io.layout import Draft
@@ -121,7 +122,7 @@ class Sheet:
             ("sheet", f"row {row + 1}", keys[row], "No case in the folder has this name") for row in spare
         ]
         if spare:
-            listed = ", ".join(keys[row] for row in spare[:20]) + (", ..." if len(spare) > 20 else "")
+            spare_keys = listed((keys[row] for row in spare), 20)
             problem = f"{len(spare):,} of the sheet's rows name no case in the folder."
             findings.append(
                 Finding(
@@ -129,7 +130,7 @@ class Sheet:
                     "unmatched-row",
                     problem,
                     "Check their spelling.",
-                    file=f"{self.path} ({listed})",
+                    file=f"{self.path} ({spare_keys})",
                 )
             )
         return findings, unmatched

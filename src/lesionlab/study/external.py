@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lesionlab.core.cohort import Cohort
+from lesionlab.core.cohort import Cohort, groups_of
 from lesionlab.core.errors import Finding
 from lesionlab.evaluation.scores import Predictions, auc_estimate
 from lesionlab.evaluation.uncertainty import set_summary
 from lesionlab.features.names import plain_name
 from lesionlab.io.labels import parse_classes
-from lesionlab.io.tables import label_key, read_table, to_numbers
+from lesionlab.io.numbers import to_numbers
+from lesionlab.io.tables import label_key, read_table
 from lesionlab.report.cohort import cohort_table
 from lesionlab.report.page import Block, Chart, Section, Table, Text
 from lesionlab.report.style import GREY, colour
@@ -45,9 +46,7 @@ def write_validation(
     """`shifts` holds each feature's robust z-scores against the training cases."""
     labels = known_labels(run, cohort)
     known = labels.notna()
-    rows = table.assign(label=labels, model=name, repeat=1, group=cohort.table.get("group", table["id"]))[
-        known
-    ]
+    rows = table.assign(label=labels, model=name, repeat=1, group=groups_of(cohort.table))[known]
     findings = [*_overlap(run, cohort)]
     if not known.all():
         text = (
@@ -69,7 +68,7 @@ def write_validation(
         rows,
         run.classes,
         run.positive,
-        cohort.headings.get("group", "group") if "group" in cohort.table else "",
+        cohort.heading("group"),
         (*findings, *cohort.findings),
         title="External validation",
         remark=f"The saved model was applied as it is, threshold included.{before}",

@@ -12,15 +12,16 @@ from lesionlab.core.cohort import Cohort
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.progress import log
 from lesionlab.io.cohort import read_cohort
-from lesionlab.io.write import check_table_path, refuse_overwrite
-from lesionlab.study.cache import Cache
+from lesionlab.io.write import refuse_overwrite
+from lesionlab.io.write_tables import check_table_path
+from lesionlab.study.cache import until_written
 from lesionlab.study.cluster import on_cluster
 from lesionlab.study.configure import ExtractOptions, TableOptions, configure
 from lesionlab.study.extraction import extract_cohort
 from lesionlab.study.feature_table import write_features
 from lesionlab.study.planning import plan_cohort
 from lesionlab.study.quick_checks import quick_checks
-from lesionlab.study.run_folder import refuse_run_file
+from lesionlab.study.run_record import refuse_run_file
 from lesionlab.study.sites import with_sites_and_copies
 
 Table: TypeAlias = str | Path | pd.DataFrame
@@ -37,7 +38,7 @@ def extract(
     """Measure every case of a cohort table or, with no table, the one that `image` and `mask` name.
 
     The options are those of `lesionlab extract`. Each case left out is logged as a warning, and
-    `table.attrs["findings"]` holds every finding.
+    `table.attrs["findings"]` holds every finding. With `out`, the same call resumes one that was interrupted.
     """
     table, findings = extract_with_findings(cohort, out, jobs=jobs, scheduler=scheduler, **options)
     table.attrs["findings"] = announce(findings)
@@ -80,13 +81,13 @@ def extract_with_findings(
     if out is not None:
         refuse_overwrite([Path(out)], input_files(cohort))
     cohort = quick_checks(cohort)
-    with on_cluster(scheduler), scratch_masks(scheduler) as masks:
+    with on_cluster(scheduler), scratch_masks(scheduler) as masks, until_written(out) as cache:
         extraction = extract_cohort(
-            cohort, plan_cohort(cohort, settings), masks=Path(masks), cache=Cache(), jobs=jobs
+            cohort, plan_cohort(cohort, settings), masks=Path(masks), cache=cache, jobs=jobs
         )
-    measured = with_sites_and_copies(extraction).cohort
-    if out is not None:
-        write_features(measured, extraction.settings, Path(out))
+        measured = with_sites_and_copies(extraction).cohort
+        if out is not None:
+            write_features(measured, extraction.settings, Path(out))
     return measured.table, measured.findings
 
 

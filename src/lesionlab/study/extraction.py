@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from lesionlab.core.cohort import Case, Cohort
@@ -16,7 +15,8 @@ from lesionlab.features.embedding import fetch_model
 from lesionlab.features.photo_scale import PictureScale
 from lesionlab.io.fingerprint import fingerprint
 from lesionlab.study.cache import Cache, code_digest, digest
-from lesionlab.study.measuring import CODEC, Job, Measured, measure_job
+from lesionlab.study.gathering import Gathered
+from lesionlab.study.measuring import CODEC, Job, measure_job
 from lesionlab.study.planning import plan_radiomics
 from lesionlab.study.settings import FeatureSettings, StudySettings
 
@@ -42,14 +42,20 @@ class Extraction:
 
 
 def extract_cohort(
-    cohort: Cohort, settings: StudySettings, *, masks: Path, cache: Cache, jobs: int | None
+    cohort: Cohort,
+    settings: StudySettings,
+    *,
+    masks: Path,
+    cache: Cache,
+    jobs: int | None,
+    sheet: bool = False,
 ) -> Extraction:
     """Measure every case, once `plan_cohort` has run.
 
-    Masks that have to be made go into the folder `masks`.
+    Masks that have to be made go into the folder `masks`, with a contact `sheet` where they are to stay.
     """
     plans = {name: settings.of(name) for name in cohort.sequences}
-    cohort, origins = _with_masks(cohort, plans, settings, masks, cache, jobs)
+    cohort, origins = _with_masks(cohort, plans, settings, masks, cache, jobs, sheet)
     for name in plans:
         plans[name], notes = plan_radiomics(cohort.cases, name, plans[name])
         cohort = replace(cohort, findings=(*cohort.findings, *notes))
@@ -84,7 +90,7 @@ def measure_cohort(
     results = cache.run(
         measure_job, wanted, key=key, codec=CODEC, jobs=jobs, label=label, threads=threads, before=_compile
     )
-    gathered = _Gathered(cohort)
+    gathered = Gathered(cohort)
     for job, result in zip(wanted, results, strict=True):
         gathered.add(job, result)
     findings = (
@@ -126,6 +132,7 @@ def _with_masks(
     folder: Path,
     cache: Cache,
     jobs: int | None,
+    sheet: bool,
 ) -> tuple[Cohort, MaskOrigins | None]:
     pictures = [
         name for name, plan in plans.items() if plan.kind == "photograph" or Path(plan.segmenter).is_file()
@@ -141,7 +148,7 @@ def _with_masks(
         folder,
         method,
         from_template=from_template,
-        sheet=bool(cache.folder),
+        sheet=sheet,
         cache=cache,
         jobs=jobs,
     )
@@ -158,81 +165,6 @@ def _compile(remaining: Sequence[Job]) -> None:
             fetch_model(plan.embedding)
 
 
-class _Gathered:
-    """Collects results as they come, into one array for each sequence."""
-
-    def __init__(self, cohort: Cohort) -> None:
-        self.cohort = cohort
-        self.row_of = {case.id: row for row, case in enumerate(cohort.cases)}
-        self.names: dict[str, tuple[str, ...]] = {}
-        self.values: dict[str, np.ndarray] = {}
-        self.kept = np.zeros(len(cohort.cases), dtype=bool)
-        self.raised: dict[Finding, list[str]] = {}
-        self.acquisitions: list[dict[str, object]] = []
-
-    def add(self, job: Job, result: Measured) -> None:
-        sequence, row = job.sequence, self.row_of[job.case.id]
-        for finding in result.findings:
-            self.raised.setdefault(finding.about(job.case.id), []).append(sequence)
-        if not result.names:
-            return
-        if sequence not in self.names:
-            self.names[sequence] = result.names
-            self.values[sequence] = np.full((len(self.kept), len(result.names)), np.nan)
-        assert result.names == self.names[sequence], "one plan must always give the same features"
-        self.values[sequence][row], self.kept[row] = result.values, True
-        picture = " × ".join(map(str, result.shape[:0:-1])) if result.shape[0] == 1 else ""
-        self.acquisitions.append(
-            {"id": job.case.id, "column": sequence, "picture": picture, "signature": result.signature}
-            | asdict(result.acquisition)
-        )
-
-    def findings(self) -> Iterator[Finding]:
-        for finding, sequences in self.raised.items():
-            named = f"Sequence{'s' * (len(sequences) > 1)} {', '.join(sequences)}: " if any(sequences) else ""
-            problem = named + finding.problem
-            if finding.severity == "error" and self.kept[self.row_of[finding.case]]:
-                finding = replace(finding, severity="warning")
-                problem += " The case stays in, with its other sequences."
-            yield replace(finding, problem=problem)
-
-    def gaps(self) -> Iterator[Finding]:
-        """How many cases of each class lack each sequence."""
-        table = self.cohort.table[self.kept]
-        labels = table["label"] if "label" in table else pd.Series("", index=table.index)
-        for sequence in self.cohort.sequences:
-            having = {each["id"] for each in self.acquisitions if each["column"] == sequence}
-            lacking = ~table["id"].isin(having)
-            if lacking.any():
-                by_class = lacking.groupby(labels).agg(["sum", "size"])
-                counts = ", ".join(
-                    f"{n} of {size} {label or 'cases'}" for label, n, size in by_class.itertuples()
-                )
-                problem = f"Sequence {sequence} is absent for {counts}."
-                fix = (
-                    "They stay in: their features are filled in from training cases, and the gap is no "
-                    "predictor."
-                )
-                yield Finding("warning", "missing-sequence", problem, fix)
-
-    def kept_cohort(self) -> Cohort:
-        blocks = [
-            pd.DataFrame(self.values[name], columns=_prefixed(name, self.names[name]), copy=False)
-            for name in self.cohort.sequences
-            if name in self.names
-        ]
-        features = tuple(column for block in blocks for column in block.columns)
-        for name in set(features) & set(self.cohort.clinical):
-            raise InputError(f"The clinical column '{name}' has the name of a feature.", "Rename it.")
-        table = pd.concat([self.cohort.table, *blocks], axis=1)[self.kept].reset_index(drop=True)
-        cases = tuple(case for case, keep in zip(self.cohort.cases, self.kept, strict=True) if keep)
-        return replace(self.cohort, table=table, cases=cases, features=features)
-
-
-def _prefixed(sequence: str, names: Iterable[str]) -> list[str]:
-    return [f"{sequence}_{name}" if sequence else name for name in names]
-
-
 def _scale_notes(
     plans: dict[str, FeatureSettings], acquisitions: list[dict[str, object]]
 ) -> Iterator[Finding]:
@@ -242,7 +174,7 @@ def _scale_notes(
             problem = f"Pictures are measured at one scale, {plan.scale}."
             if len(sizes) > 1:
                 problem += f" They came in {len(sizes):,} sizes."
-            yield Finding("note", "picture-scale", f"Sequence {name}: {problem}" if name else problem)
+            yield Finding("note", "picture-scale", problem).in_sequence(name)
 
 
 def _nothing_left(cohort: Cohort) -> InputError:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lesionlab.core.cohort import Cohort
+from lesionlab.core.cohort import Cohort, groups_of
 from lesionlab.core.dataset import Dataset, PixelLoader
-from lesionlab.io.cohort import CohortOptions
-from lesionlab.io.write import write_table
+from lesionlab.io.cohort_options import CohortOptions
+from lesionlab.io.write_tables import write_table
 from lesionlab.study.configure import configure, write_settings
 from lesionlab.study.settings import StudySettings
 
@@ -41,7 +41,7 @@ def to_dataset(cohort: Cohort, pixels: PixelLoader | None = None) -> Dataset:
             if columns
         },
         ids=texts("id"),
-        groups=texts("group" if "group" in table else "id"),
+        groups=groups_of(table).to_numpy(dtype=str),
         sites=texts("site") if "site" in table else None,
         pixels=pixels,
     )

@@ -17,7 +17,8 @@ from lesionlab.core.errors import Finding
 from lesionlab.core.progress import log
 from lesionlab.evaluation.arms import Arm, ModelOptions
 from lesionlab.evaluation.estimate import describe_wait, estimate_seconds
-from lesionlab.evaluation.fold import FoldResult, fit_fold, warm_up
+from lesionlab.evaluation.families import warm_up
+from lesionlab.evaluation.fold import FoldResult, fit_fold
 from lesionlab.evaluation.uncertainty import set_names
 from lesionlab.models.store import from_state, to_state
 from lesionlab.stats.conformal import class_cut_offs, prediction_sets

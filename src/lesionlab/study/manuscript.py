@@ -1,4 +1,4 @@
-"""Drafts for a manuscript, from the settings that really ran: the methods and the METRICS checklist."""
+"""Drafts for a manuscript, from the settings that really ran: the methods, beside the METRICS checklist."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import platform
 from collections.abc import Iterator
 from importlib.metadata import version
 
-import pandas as pd
-
 from lesionlab.core.version import __version__
 from lesionlab.features.photo_scale import PictureScale
 from lesionlab.report.page import Section, Table, Text
 from lesionlab.stats.bootstrap import DRAWS
+from lesionlab.study.checklist import checklist
 from lesionlab.study.outcome import Outcome
 from lesionlab.study.repeats import PERTURBATIONS
 from lesionlab.study.settings import FeatureSettings
@@ -32,23 +31,6 @@ _MODELS = {
     "mlp": "a multilayer perceptron",
     "cnn": "a convolutional network",
 }
-# The items of METRICS (Kocak et al., Insights into Imaging 2024;15:8), in our own short words.
-_ITEMS = (
-    *("A reporting guideline", "Eligibility criteria", "A sound reference standard", "Several centres"),
-    *("Imaging as in clinical practice", "The acquisition protocol", "Time from imaging to diagnosis"),
-    *("How lesions were segmented", "Automatic masks evaluated", "Test masks from one reader or a tool"),
-    *("Preprocessing described", "Standardised extraction software", "Extraction settings reported"),
-    *("Unstable features removed", "Redundant features removed", "Few enough features for the cases"),
-    *("A deep model's robustness", "Sound partitioning", "Confounders handled", "Fitting metrics"),
-    *(
-        "Uncertainty",
-        "Calibration",
-        "One sequence, or proof that more help",
-        "Compared with a non-radiomic method",
-    ),
-    *("Compared with a simple model", "Internal testing", "External testing"),
-    *("Data shared", "Code shared", "Model shared"),
-)
 
 
 def manuscript_section(outcome: Outcome) -> Section:
@@ -102,9 +84,9 @@ def _plan_sentences(plan: FeatureSettings) -> Iterator[str]:
     if isinstance(plan.scale, PictureScale):
         yield f"Pictures were brought to {plan.scale}."
     if "radiomics" in plan.sets:
-        from lesionlab.features.radiomics.describe import methods as radiomics_methods
+        from lesionlab.features.radiomics.methods import methods as radiomics_methods
 
-        yield radiomics_methods(plan.radiomics, plan.unit or "mm")
+        yield radiomics_methods(plan.radiomics, plan.unit or "mm", is_flat=plan.kind != "scan")
         if plan.radiomics.pyradiomics is None:
             yield "Shape, intensity and texture features follow the IBSI definitions (Zwanenburg 2020)."
     if "outline" in plan.sets:
@@ -134,7 +116,7 @@ def _modelling(outcome: Outcome) -> Iterator[str]:
     else:
         again = f", repeated {repeats} times" if repeats > 1 else ""
         yield f"They were tested by stratified {len(folds) // repeats}-fold cross-validation{again}."
-    if outcome.heading("group"):
+    if outcome.cohort.heading("group"):
         yield "The cases of one group were never on both sides of a split."
     if options.stability is not None:
         measure = (
@@ -174,7 +156,7 @@ def _modelling(outcome: Outcome) -> Iterator[str]:
 
 
 def _statistics(outcome: Outcome) -> Iterator[str]:
-    drawn = "groups" if outcome.heading("group") else "cases"
+    drawn = "groups" if outcome.cohort.heading("group") else "cases"
     yield (
         f"Metrics pool the held-out predictions, with 95% percentile intervals from {DRAWS:,} bootstrap "
         f"draws of {drawn}."
@@ -206,78 +188,3 @@ def _statistics(outcome: Outcome) -> Iterator[str]:
         f"We used lesionlab {__version__} (Python {platform.python_version()}, {libraries}), with seed "
         f"{outcome.problem.seed}."
     )
-
-
-def checklist(outcome: Outcome) -> pd.DataFrame:
-    known = {number: (answer, evidence) for number, answer, evidence in _answers(outcome)}
-    rows = [(number, item, *known.get(number, ("Open", ""))) for number, item in enumerate(_ITEMS, 1)]
-    return pd.DataFrame(rows, columns=["Item", "Subject", "Answer", "What the run shows"])
-
-
-def _answers(outcome: Outcome) -> Iterator[tuple[int, str, str]]:
-    options, review, cohort = outcome.problem.options, outcome.review, outcome.cohort
-    models = {result.arm.model for result in outcome.learners}
-    plans = [plan for plan in outcome.settings.plans.values() if plan.kind]
-    if "site" in cohort.table:
-        yield (
-            4,
-            "Open",
-            f"{cohort.table['site'].nunique()} sites or scanners, which need not be separate centres.",
-        )
-    if plans:
-        yield 11, "Open", "The methods describe it. Whether it suits these images is for you to judge."
-        yield 13, "Yes", "The methods, and study.toml."
-    if any("radiomics" in plan.sets for plan in plans):
-        yield (
-            12,
-            "Yes",
-            "The engine is tested against the IBSI reference values. Rim features lie outside IBSI.",
-        )
-    for number, threshold, option in (
-        (14, options.stability, "--stability"),
-        (15, options.redundancy, "--redundancy"),
-    ):
-        yield (
-            (number, "Yes", f"At {threshold}, inside the folds.")
-            if threshold
-            else (number, "Open", f"Not in this run: see {option}.")
-        )
-    yield (
-        16,
-        "Open",
-        f"{outcome.lead.final.input_size:,} inputs; {cohort.table['label'].value_counts().min():,} cases in "
-        "the smallest class.",
-    )
-    if "cnn" not in models:
-        yield 17, "Not applicable", "No end-to-end deep model was trained."
-    grouped = bool(outcome.heading("group"))
-    yield (
-        18,
-        "Yes" if grouped else "Open",
-        "Split by group before any learning." if grouped else "Sound if no patient has two cases.",
-    )
-    if review and review.sites:
-        yield 19, "Open", "The site was checked, under 'Confounders'. Other confounders are for you to judge."
-    yield 20, "Yes", "AUC, sensitivity, specificity, F1 and confusion matrices."
-    yield 21, "Yes", "95% bootstrap intervals."
-    yield 22, "Yes", "Calibration plot, slope and Brier score."
-    if len(plans) == 1 or (review and review.sequences):
-        yield (
-            (23, "Yes", "One sequence.")
-            if len(plans) == 1
-            else (23, "Open", "Each sequence alone is under 'Confounders'.")
-        )
-    if review and review.clinical_alone:
-        yield (
-            24,
-            "Open",
-            f"The clinical columns alone have an AUC of {review.clinical_alone}. Do they stand for practice?",
-        )
-    if "logistic" in models and len(models) > 1:
-        yield 25, "Yes", "Logistic regression, on the same splits."
-    yield (
-        (26, "Open", "A fixed test set: internal if it is from the same centre.")
-        if "split" in cohort.table
-        else (26, "Yes", "Nested cross-validation.")
-    )
-    yield 27, "Open", "Give `lesionlab predict` a labelled cohort from another centre."

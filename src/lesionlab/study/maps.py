@@ -11,6 +11,7 @@ import numpy as np
 from lesionlab.core.errors import InputError, suggest
 from lesionlab.core.images import Image, Mask
 from lesionlab.core.progress import track
+from lesionlab.core.text import split_names
 from lesionlab.features.radiomics.catalogue import features_of
 from lesionlab.features.radiomics.maps import MAPPABLE_FAMILIES, FeatureMaps, feature_maps
 from lesionlab.features.radiomics.settings import RadiomicsSettings
@@ -33,7 +34,7 @@ def map_features(
     preset: str | None = None,
     settings: str | Path | Mapping[str, Any] | None = None,
     modality: str | None = None,
-    series: Sequence[str] = (),
+    series: Sequence[str] | None = None,
     volume: int | None = None,
     segment: str | int | None = None,
     spacing: str | float | Sequence[float] | None = None,
@@ -49,7 +50,7 @@ def map_features(
     chosen = _narrowed(
         study.features.radiomics, features or (_USUAL_FAMILIES if settings is None else ()), radius
     )
-    series, volume = tuple(series) or study.table.series, study.table.volume if volume is None else volume
+    series, volume = tuple(series or study.table.series), study.table.volume if volume is None else volume
     picture = read_image(image, spacing=study.table.spacing, series=series, volume=volume)
     segment = study.table.segment if segment is None else str(segment)
     region = read_mask(mask, like=picture, segment=segment, spacing=study.table.spacing)
@@ -66,7 +67,7 @@ def _narrowed(
     changes: dict[str, Any] = {}
     if radius is not None:
         changes["maps"] = settings.maps.parse(settings.maps.model_dump() | {"radius": radius})
-    names = [name.strip().lower() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)]
+    names = [name.lower() for name in split_names(wanted)]
     for name in names:
         if name not in _MAPPABLE:
             raise InputError(
@@ -81,7 +82,8 @@ def _narrowed(
 def _write(
     maps: FeatureMaps, image: Image, mask: Mask, out: Path, inputs: list[Path], overwrite: bool
 ) -> None:
-    from lesionlab.io.write import refuse_overwrite, write_image
+    from lesionlab.io.write import refuse_overwrite
+    from lesionlab.io.write_images import write_image
     from lesionlab.report.maps import write_preview
     from lesionlab.study.output import locked, refuse_occupied
 

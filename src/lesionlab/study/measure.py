@@ -12,6 +12,7 @@ import pandas as pd
 
 from lesionlab.core.images import Image, Mask, Measurement
 from lesionlab.io.images import read_image
+from lesionlab.io.limits import MAX_SETTINGS_BYTES
 from lesionlab.io.masks import read_mask
 from lesionlab.study.presets import radiomics_preset
 
@@ -92,7 +93,7 @@ def configured(
 
 
 def _is_small_file(path: str | Path) -> bool:
-    return Path(path).is_file() and Path(path).stat().st_size <= 4 << 20
+    return Path(path).is_file() and Path(path).stat().st_size <= MAX_SETTINGS_BYTES
 
 
 def _radiomics(image: Image, mask: Mask, preset: str) -> Measurement:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from lesionlab.features.outline import measure_outline
 from lesionlab.features.photo_scale import PictureScale, rescale
 from lesionlab.io.likeness import signature
 from lesionlab.io.pairs import read_pair
-from lesionlab.study.cache import Codec, Record
+from lesionlab.study.cache import Codec, Record, as_arrays
 from lesionlab.study.settings import FeatureSettings
 
 
@@ -57,7 +59,7 @@ class Measured:
     findings: tuple[Finding, ...]
     acquisition: Acquisition = field(default_factory=Acquisition)
     shape: tuple[int, ...] = ()
-    signature: str = ""
+    signature: bytes = b""
 
 
 def measure_job(job: Job) -> Measured:
@@ -74,7 +76,7 @@ def measure_job(job: Job) -> Measured:
     # A kept result must hold no path; the case's id says which file is meant.
     findings = tuple(dict.fromkeys(replace(finding, file="") for finding in findings))
     acquisition = image.acquisition if image else Acquisition()
-    likeness = signature(image) if image else ""
+    likeness = signature(image) if image else b""
     return Measured(measurement.names, measurement.values, findings, acquisition, shape, likeness)
 
 
@@ -132,20 +134,37 @@ def _parts(image: Image | None, mask: Mask, plan: FeatureSettings) -> Iterator[M
 
 def _encode(measured: Measured) -> Record | None:
     """A failure is not kept: its cause may lie outside the files, as a locked folder does."""
+    if not measured.names:
+        return None
     facts = {
-        "names": "\n".join(measured.names),
         "findings": [asdict(finding) for finding in measured.findings],
         "acquisition": asdict(measured.acquisition),
         "shape": measured.shape,
-        "signature": measured.signature,
     }
-    return (facts, {"values": measured.values}) if measured.names else None
+    packed = {"names": _packed(measured.names), "signature": measured.signature}
+    return facts, {"values": measured.values} | as_arrays(packed)
 
 
 def _decode(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Measured:
-    findings = tuple(Finding(**finding) for finding in facts["findings"])
-    names, acquisition = tuple(facts["names"].split("\n")), Acquisition(**facts["acquisition"])
-    return Measured(names, arrays["values"], findings, acquisition, tuple(facts["shape"]), facts["signature"])
+    return Measured(
+        _unpacked(arrays["names"].tobytes()),
+        arrays["values"],
+        tuple(Finding(**finding) for finding in facts["findings"]),
+        Acquisition(**facts["acquisition"]),
+        tuple(facts["shape"]),
+        arrays["signature"].tobytes(),
+    )
+
+
+@lru_cache(maxsize=16)
+def _packed(names: tuple[str, ...]) -> bytes:
+    """As plain text, a case's names would take four times the room of its values."""
+    return zlib.compress("\n".join(names).encode())
+
+
+@lru_cache(maxsize=16)
+def _unpacked(names: bytes) -> tuple[str, ...]:
+    return tuple(zlib.decompress(names).decode().split("\n"))
 
 
 CODEC = Codec(_encode, _decode)

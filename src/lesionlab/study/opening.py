@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lesionlab.core.cohort import Cohort
+from lesionlab.core.cohort import Cohort, groups_of
 from lesionlab.core.dataset import SplitPlan
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.io.cohort import read_cohort
@@ -78,7 +78,7 @@ def plan_splits(cohort: Cohort, settings: StudySettings) -> tuple[SplitPlan, tup
     try:
         return make_split_plan(
             table["label"].to_numpy(dtype=str),
-            table["group" if "group" in table else "id"].to_numpy(dtype=str),
+            groups_of(table).to_numpy(dtype=str),
             split=table["split"].to_numpy(dtype=str) if "split" in table else None,
             folds=validation.folds,
             repeats=validation.repeats,

@@ -17,7 +17,7 @@ from lesionlab.evaluation.scores import Scores, score_models
 from lesionlab.evaluation.uncertainty import calibration_summary, set_summary
 from lesionlab.study.extraction import Extraction
 from lesionlab.study.folds import ArmResult, Problem, held_out_predictions
-from lesionlab.study.run_folder import RESULTS_FORMAT
+from lesionlab.study.run_record import RESULTS_FORMAT
 from lesionlab.study.settings import StudySettings
 
 
@@ -47,10 +47,6 @@ class Outcome:
     def learners(self) -> list[ArmResult]:
         return [result for result in self.results if result.arm.name != BASELINE]
 
-    def heading(self, role: str) -> str:
-        """The user's own name for the group or site column, or "" where there is none."""
-        return self.cohort.headings.get(role, role) if role in self.cohort.table else ""
-
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return held_out_predictions(self.problem, self.results, self.settings.review.coverage)
@@ -73,7 +69,7 @@ class Outcome:
             "format": RESULTS_FORMAT,
             "classes": self.problem.classes,
             "positive": self.problem.positive,
-            "group": self.heading("group") or None,
+            "group": self.cohort.heading("group") or None,
             "n_cases": len(self.problem.y),
             "n_groups": len(set(self.problem.dataset.groups)),
             "n_features": len(self.cohort.features),

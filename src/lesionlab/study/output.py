@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.io.write import atomic, write_table
+from lesionlab.io.write import atomic
+from lesionlab.io.write_tables import write_table
 
 PAGE_ENTRIES = ("report.html", "results.json", "figures", "tables")
 _LOCK = ".lesionlab.lock"

@@ -13,7 +13,7 @@ import pandas as pd
 from lesionlab.core.cohort import Case, Cohort
 from lesionlab.core.errors import Finding
 from lesionlab.core.images import Source
-from lesionlab.io.write import write_table
+from lesionlab.io.write_tables import write_table
 from lesionlab.report.contact_sheet import SHEET, write_contact_sheet
 from lesionlab.report.page import Block, Section, Table, Text
 from lesionlab.segmentation.mask_files import made_by

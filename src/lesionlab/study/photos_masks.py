@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lesionlab.core.cohort import Case
-from lesionlab.core.errors import Finding, InputError
+from lesionlab.core.errors import Finding, InputError, newer_format
 from lesionlab.core.images import Image, Mask
 from lesionlab.curves.contour import trace
 from lesionlab.features.outline import outline_findings
@@ -22,7 +22,7 @@ from lesionlab.report.contact_sheet import Thumbnail, thumbnail
 from lesionlab.report.stages import draw_stages
 from lesionlab.segmentation.mask_files import encode_mask, made_by
 from lesionlab.segmentation.segmenter import load_segmenter, segmenter_name
-from lesionlab.study.cache import Cache, Codec, Record, code_digest, digest
+from lesionlab.study.cache import Cache, Codec, Record, as_arrays, code_digest, digest
 from lesionlab.study.output import read_json, write_json
 
 Origin = Literal["drawn", "corrected", "automatic", "failed"]
@@ -85,7 +85,7 @@ def _set_aside_stale(wanted: Sequence[MaskJob]) -> dict[str, tuple[Finding]]:
     if (folder / _RECORD).exists():
         record = read_json(folder / _RECORD)
     if record.get("format") != 1:
-        raise InputError("A newer lesionlab wrote these masks.", "Upgrade lesionlab.", folder)
+        raise newer_format(folder)
     known, findings = record["photographs"], {}
     for job in wanted:
         photograph = fingerprint(job.case.images[job.sequence])
@@ -172,7 +172,7 @@ def _encode(made: MadeMask) -> Record | None:
         "caption": made.thumbnail.caption,
     }
     files = {"png": made.png, "thumbnail": made.thumbnail.picture}
-    return facts, {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
+    return facts, as_arrays(files)
 
 
 def _decode(facts: dict[str, Any], files: dict[str, np.ndarray]) -> MadeMask:

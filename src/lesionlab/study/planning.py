@@ -86,8 +86,7 @@ def plan_radiomics(
                 yield prepare(case, sequence, plan)[:2]
 
     radiomics, findings = resolve(plan.radiomics, samples(), sequence=sequence)
-    prefix = f"Sequence {sequence}: " if sequence else ""
-    notes = tuple(replace(finding, problem=prefix + finding.problem) for finding in findings)
+    notes = tuple(finding.in_sequence(sequence) for finding in findings)
     return plan.model_copy(update={"radiomics": radiomics}), notes
 
 

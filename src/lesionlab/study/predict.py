@@ -12,19 +12,22 @@ import pandas as pd
 from lesionlab.core.cohort import Cohort
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.progress import log
-from lesionlab.io.cohort import CohortOptions, read_cohort
+from lesionlab.io.cohort import read_cohort
+from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.io.files import IMAGE_SUFFIXES
 from lesionlab.io.tables import find_column, read_table
-from lesionlab.io.write import check_table_path, refuse_overwrite, write_table
+from lesionlab.io.write import refuse_overwrite
+from lesionlab.io.write_tables import check_table_path, write_table
 from lesionlab.study.answers import Answers, answer
-from lesionlab.study.cache import Cache
+from lesionlab.study.cache import Cache, until_written
 from lesionlab.study.cluster import on_cluster
 from lesionlab.study.configure import TableOptions, configure
 from lesionlab.study.extract import Table, announce, input_files, one_case, scratch_masks
 from lesionlab.study.extraction import extract_cohort
 from lesionlab.study.feature_table import settings_beside, to_dataset
 from lesionlab.study.pixels import inputs_of_model, stored_pixels
-from lesionlab.study.run_folder import SEGMENTER, RunFolder, refuse_run_file
+from lesionlab.study.run_folder import SEGMENTER, RunFolder
+from lesionlab.study.run_record import refuse_run_file
 from lesionlab.study.settings import StudySettings
 from lesionlab.study.sites import SOURCES, with_sites
 
@@ -88,20 +91,19 @@ def predict_with_findings(
             [Path(out)], [*input_files(cohort), *(run.folder / file for file in run.record["files"])]
         )
         report = report or f"{str(out)[: -len(suffix)]}-report"
-    with on_cluster(scheduler), scratch_masks(scheduler) as masks:
-        cohort = (
-            _measured(run, cohort, table_options, Path(masks), jobs)
-            if cohort.cases
-            else _checked(run, cohort)
-        )
+    with on_cluster(scheduler), scratch_masks(scheduler) as masks, until_written(out) as cache:
+        if cohort.cases:
+            cohort = _measured(run, cohort, table_options, Path(masks), cache, jobs)
+        else:
+            _refuse_other_settings(run, cohort)
         cohort = _with_gaps(run, cohort)
         with stored_pixels(
             cohort.cases, inputs_of_model(fitted) if cohort.cases else [], jobs=jobs
         ) as pixels:
             answers = answer(run, name, fitted, to_dataset(cohort, pixels), explain=explain)
+        if out is not None:
+            write_table(answers.table, out)
     cohort = replace(cohort, findings=(*cohort.findings, *answers.findings))
-    if out is not None:
-        write_table(answers.table, out)
     found = _validate(Path(report), run, name, cohort, answers) if report and "label" in cohort.table else []
     return answers.table, (*cohort.findings, *found)
 
@@ -154,7 +156,7 @@ def _table_options(run: RunFolder, source: Table, options: TableOptions) -> Coho
 
 
 def _measured(
-    run: RunFolder, cohort: Cohort, table_options: CohortOptions, masks: Path, jobs: int | None
+    run: RunFolder, cohort: Cohort, table_options: CohortOptions, masks: Path, cache: Cache, jobs: int | None
 ) -> Cohort:
     plans = run.settings.plans
     if not run.settings.is_planned:
@@ -175,7 +177,7 @@ def _measured(
         }
     settings = run.settings.with_plans(plans).model_copy(update={"table": table_options})
     cohort = replace(cohort, sequences=tuple(plans))
-    extraction = extract_cohort(cohort, settings, masks=masks, cache=Cache(), jobs=jobs)
+    extraction = extract_cohort(cohort, settings, masks=masks, cache=cache, jobs=jobs)
     findings = list(extraction.cohort.findings)
     if extraction.origins and run.record["mask_makers"]:
         from lesionlab.study.photos import maker_findings
@@ -216,7 +218,7 @@ def _with_gaps(run: RunFolder, cohort: Cohort) -> Cohort:
     )
 
 
-def _checked(run: RunFolder, cohort: Cohort) -> Cohort:
+def _refuse_other_settings(run: RunFolder, cohort: Cohort) -> None:
     """Refuse a feature table that we know to have been measured otherwise than the run's."""
     measured_by = settings_beside(cohort.path) if cohort.path else None
     if measured_by and run.settings.is_planned:
@@ -228,7 +230,6 @@ def _checked(run: RunFolder, cohort: Cohort) -> Cohort:
                 "Predict from the cohort table, or extract with --settings and the run's study.toml.",
                 cohort.path or "",
             )
-    return cohort
 
 
 def _ways(settings: StudySettings) -> dict[tuple[str, str], object]:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from lesionlab.core.cohort import Cohort
+from lesionlab.core.cohort import Cohort, groups_of
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.core.images import Source
 from lesionlab.io.fingerprint import MISSING, fingerprint
 from lesionlab.io.likeness import alike_pairs
-
-Pair = tuple[int, int]
+from lesionlab.study.links import Pair, clusters, sharing
 
 # Rows with fewer fractions than this, such as a few scores, can be equal by chance.
 _TELLING_VALUES = 5
@@ -30,7 +29,7 @@ def quick_checks(cohort: Cohort) -> Cohort:
     return _refuse_spanning(join_copies(cohort))
 
 
-def join_alike(cohort: Cohort, signatures: Iterable[tuple[str, str]]) -> Cohort:
+def join_alike(cohort: Cohort, signatures: Iterable[tuple[str, bytes]]) -> Cohort:
     """As `quick_checks`, for resized and recompressed copies, from (case id, `likeness.signature`) pairs."""
     return _refuse_spanning(join_by_signature(cohort, signatures))
 
@@ -41,19 +40,14 @@ def join_copies(cohort: Cohort) -> Cohort:
     return _join(cohort, _same_rows(cohort.table[list(cohort.features)]), "the same features")
 
 
-def join_by_signature(cohort: Cohort, signatures: Iterable[tuple[str, str]]) -> Cohort:
+def join_by_signature(cohort: Cohort, signatures: Iterable[tuple[str, bytes]]) -> Cohort:
     row_of = {name: row for row, name in enumerate(cohort.table["id"])}
-    known = [(row_of[name], text) for name, text in signatures if name in row_of]
-    pairs = [(known[a][0], known[b][0]) for a, b in alike_pairs([text for _, text in known])]
+    known = [(row_of[name], each) for name, each in signatures if name in row_of]
+    pairs = [(known[a][0], known[b][0]) for a, b in alike_pairs([each for _, each in known])]
     most = min(_MOST_COPIES, max(4, len(row_of) // 4))
     small = [rows for rows in clusters(len(row_of), pairs) if len(rows) <= most]
     what = "the same image, perhaps resized or saved again"
     return _join(cohort, ((rows[0], row) for rows in small for row in rows[1:]), what)
-
-
-def sharing(keys: Iterable[tuple[int, Hashable]]) -> Iterator[Pair]:
-    first: dict[Hashable, int] = {}
-    return ((first[key], row) for row, key in keys if first.setdefault(key, row) != row)
 
 
 def _same_files(cohort: Cohort) -> Iterator[Pair]:
@@ -79,27 +73,9 @@ def _same_rows(features: pd.DataFrame) -> Iterator[Pair]:
     return sharing((int(row), values[row].tobytes()) for row in np.flatnonzero(is_telling))
 
 
-def clusters(count: int, pairs: Iterable[Pair]) -> list[list[int]]:
-    """The sets of two or more rows that the pairs link."""
-    parents = list(range(count))
-
-    def root(row: int) -> int:
-        while parents[row] != row:
-            parents[row] = parents[parents[row]]
-            row = parents[row]
-        return row
-
-    for one, other in pairs:
-        parents[root(one)] = root(other)
-    members = defaultdict(list)
-    for row in range(count):
-        members[root(row)].append(row)
-    return [rows for rows in members.values() if len(rows) > 1]
-
-
 def _join(cohort: Cohort, pairs: Iterable[Pair], what: str) -> Cohort:
     table = cohort.table
-    groups = table["group" if "group" in table else "id"].tolist()
+    groups = groups_of(table).tolist()
     copies = clusters(len(table), pairs)
     findings = [found for rows in copies if (found := _describe_copies(cohort, rows, groups, what))]
     findings = [finding for finding in findings if finding not in cohort.findings]

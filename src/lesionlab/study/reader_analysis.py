@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.io.write import refuse_overwrite, write_table
+from lesionlab.io.write import refuse_overwrite
+from lesionlab.io.write_tables import write_table
 from lesionlab.readers.analysis import Analysis, analyse
 from lesionlab.readers.export import reads_frame
 from lesionlab.readers.performance import reader_table

@@ -70,7 +70,7 @@ def reader_links(
     """Everyone's link, after any changes. They take effect at once, also while the study is being served."""
     import pandas as pd
 
-    from lesionlab.io.write import check_table_path, write_table
+    from lesionlab.io.write_tables import check_table_path, write_table
     from lesionlab.readers.roster import read_roster
 
     url = _checked_address(url)

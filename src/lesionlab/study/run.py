@@ -14,8 +14,8 @@ from lesionlab.core.cohort import Cohort
 from lesionlab.core.images import Source
 from lesionlab.core.progress import log
 from lesionlab.evaluation.arms import check_models
-from lesionlab.io.cohort import choose_positive
 from lesionlab.io.fingerprint import fingerprint
+from lesionlab.io.labels import choose_positive
 from lesionlab.io.write import refuse_overwrite
 from lesionlab.study.cache import code_digest, digest, frame_digest
 from lesionlab.study.cluster import on_cluster
@@ -24,7 +24,8 @@ from lesionlab.study.extract import Table, announce, input_files
 from lesionlab.study.extraction import cohort_digest
 from lesionlab.study.opening import open_study, plan_splits
 from lesionlab.study.output import locked
-from lesionlab.study.run_folder import RECORD, RunFolder, claim
+from lesionlab.study.run_folder import RunFolder
+from lesionlab.study.run_record import RECORD, claim
 from lesionlab.study.settings import StudySettings
 
 

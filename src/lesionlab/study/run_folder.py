@@ -1,9 +1,8 @@
-"""A run folder: whose it is, what it holds, and how to open it again."""
+"""Opens what `run` or `score` wrote."""
 
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from lesionlab.core.cohort import Case, Cohort
 from lesionlab.core.errors import Finding, InputError, suggest
 from lesionlab.core.images import Source
-from lesionlab.core.version import __version__
-from lesionlab.study.output import PAGE_ENTRIES, read_json, refuse_occupied, write_json
+from lesionlab.study.output import read_json
+from lesionlab.study.run_record import RECORD, read_record
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,21 +21,7 @@ if TYPE_CHECKING:
     from lesionlab.models.pipeline import Model
     from lesionlab.study.settings import StudySettings
 
-FORMAT = RESULTS_FORMAT = 1
-RECORD = "run.json"
 SEGMENTER = "models/segmenter.safetensors"
-_RESULTS = (
-    *PAGE_ENTRIES,
-    *(
-        "predictions.csv",
-        "features.csv",
-        "features.csv.toml",
-        "findings.csv",
-        "study.toml",
-        "methods.txt",
-        "models",
-    ),
-)
 
 
 class Results:
@@ -143,7 +128,8 @@ class RunFolder(Results):
 
     def predictions(self) -> pd.DataFrame:
         """The held-out predictions."""
-        from lesionlab.io.tables import read_table, to_numbers
+        from lesionlab.io.numbers import to_numbers
+        from lesionlab.io.tables import read_table
 
         frame = read_table(self.folder / "predictions.csv", expect=("id", "model", "predicted"))
         numbers = {name: to_numbers(frame[name]) for name in frame if name.startswith("p_")}
@@ -169,47 +155,3 @@ class RunFolder(Results):
             if made.exists() and not (sequence in masks and masks[sequence].path.exists()):
                 masks[sequence] = Source(made)
         return replace(case, masks=masks)
-
-
-def read_record(folder: Path) -> dict[str, Any] | None:
-    if not (folder / RECORD).is_file():
-        return None
-    record = read_json(folder / RECORD)
-    if not isinstance(record.get("format"), int):
-        return None
-    if record["format"] > FORMAT:
-        raise InputError(
-            "A newer release of lesionlab made this run.", "Upgrade lesionlab.", folder, "newer-format"
-        )
-    return record
-
-
-def claim(folder: Path, identities: Iterable[str], *, overwrite: bool) -> dict[str, Any]:
-    """Refuse a folder that is not this study's, and return its record.
-
-    A study is known by digests of its table's place and content. One match is enough, so the table may grow,
-    or move, between runs.
-    """
-    record, identities = read_record(folder), list(identities)
-    if not overwrite and (record is None or "files" not in record):
-        refuse_occupied(folder, _RESULTS if record else (*_RESULTS, "masks", "cache", RECORD))
-    elif not overwrite and record and not set(identities) & set(record["study"]):
-        raise InputError(
-            "This folder holds a study of another table.",
-            "Give -o another folder, or add --overwrite to replace that study.",
-            folder,
-            "folder-in-use",
-        )
-    record = (record or {}) | {"study": identities}
-    write_record(folder, record)
-    return record
-
-
-def refuse_run_file(path: Path) -> None:
-    """Refuse an output that would replace one of a run's own files."""
-    if path.name in _RESULTS and (path.parent / RECORD).is_file():
-        raise InputError("The output would replace one of a run's files.", "Give -o another name.", path)
-
-
-def write_record(folder: Path, record: dict[str, Any]) -> None:
-    write_json({**record, "format": FORMAT, "version": __version__}, folder / RECORD)

@@ -10,7 +10,8 @@ from typing import Any
 from lesionlab.core.images import Source
 from lesionlab.core.progress import log
 from lesionlab.io.fingerprint import fingerprint
-from lesionlab.io.write import atomic, safe_name, write_table
+from lesionlab.io.write import atomic, safe_name
+from lesionlab.io.write_tables import write_table
 from lesionlab.models.store import save_model
 from lesionlab.report.page import write_page
 from lesionlab.report.performance import confusion_table
@@ -21,7 +22,8 @@ from lesionlab.study.folds import ArmResult
 from lesionlab.study.manuscript import methods
 from lesionlab.study.outcome import Outcome
 from lesionlab.study.output import write_findings, write_json
-from lesionlab.study.run_folder import SEGMENTER, write_record
+from lesionlab.study.run_folder import SEGMENTER
+from lesionlab.study.run_record import write_record
 from lesionlab.study.run_report import run_page
 
 
@@ -32,7 +34,7 @@ def write_run(folder: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     facts = {
         "classes": outcome.problem.classes,
         "positive": outcome.problem.positive,
-        "site": outcome.heading("site"),
+        "site": outcome.cohort.heading("site"),
         "models": {
             result.arm.name: _write_model(aside / "models", outcome, result) for result in outcome.results
         },

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from lesionlab.core.cohort import Case, Cohort
+from lesionlab.core.cohort import Case, Cohort, groups_of
 from lesionlab.core.errors import InputError
 from lesionlab.evaluation.comparison import BASELINE
 from lesionlab.evaluation.scores import Scores
@@ -35,13 +35,17 @@ _MOST_WORRIES = 6
 
 def run_page(outcome: Outcome) -> Page:
     cohort, problem, scores, lead = outcome.cohort, outcome.problem, outcome.scores, outcome.lead.arm.name
-    group, predictions, origins = outcome.heading("group"), outcome.predictions, outcome.extraction.origins
+    group, predictions, origins = (
+        outcome.cohort.heading("group"),
+        outcome.predictions,
+        outcome.extraction.origins,
+    )
     summary: list[Block] = [
         *headline(lead, scores[lead].cases, problem.positive, scores[BASELINE].cases),
         Text(_how_tested(cohort, problem, group, others=len(outcome.learners) - 1)),
         *verdicts(outcome.comparisons)[:1],
         Text("What to worry about", "heading"),
-        *([verdict(outcome.review, outcome.heading("site"))] if outcome.review else []),
+        *([verdict(outcome.review, outcome.cohort.heading("site"))] if outcome.review else []),
         *_worries(cohort, scores[lead], group),
     ]
     people: list[Block] = [flow_chart(cohort, cohort.findings), cohort_table(cohort)]
@@ -178,7 +182,7 @@ def _galleries(cohort: Cohort, predictions: pd.DataFrame) -> Iterator[Gallery]:
     if not cohort.cases:
         return
     cases = {case.id: case for case in cohort.cases}
-    table = cohort.table.drop_duplicates("group" if "group" in cohort.table else "id")
+    table = cohort.table[~groups_of(cohort.table).duplicated()]
     order = table.sample(frac=1, random_state=0).groupby("label").cumcount().sort_values(kind="stable")
     examples = table.loc[order.index[:_PICTURES]].sort_values("label")
     captions = dict(zip(examples["id"], examples["label"], strict=True))
@@ -194,7 +198,7 @@ def _galleries(cohort: Cohort, predictions: pd.DataFrame) -> Iterator[Gallery]:
         yield Gallery(caption, _pictures(cases, captions))
 
 
-def _pictures(cases: Mapping[str, Case], captions: Mapping[str, str]) -> list[tuple[str, np.ndarray]]:
+def _pictures(cases: Mapping[str, Case], captions: Mapping[str, str]) -> list[tuple[str, bytes]]:
     pictures = []
     for name, caption in captions.items():
         case = cases[name]

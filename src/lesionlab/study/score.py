@@ -14,8 +14,9 @@ from lesionlab.core.errors import Finding, InputError
 from lesionlab.evaluation.comparison import BASELINE, compare_models
 from lesionlab.evaluation.scores import Scores, score_models
 from lesionlab.evaluation.uncertainty import calibration_summary, has_probabilities
-from lesionlab.io.cohort import choose_positive
-from lesionlab.io.write import refuse_overwrite, write_table
+from lesionlab.io.labels import choose_positive
+from lesionlab.io.write import refuse_overwrite
+from lesionlab.io.write_tables import write_table
 from lesionlab.report.comparison import comparison_section
 from lesionlab.report.findings import findings_section, worries
 from lesionlab.report.page import Block, Page, Section, Text, write_page
@@ -29,7 +30,8 @@ from lesionlab.study.output import (
     write_findings,
     write_json,
 )
-from lesionlab.study.run_folder import RECORD, RESULTS_FORMAT, Results
+from lesionlab.study.run_folder import Results
+from lesionlab.study.run_record import RECORD, RESULTS_FORMAT
 from lesionlab.study.score_table import read_predictions
 
 

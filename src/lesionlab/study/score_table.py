@@ -11,7 +11,8 @@ import pandas as pd
 
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.io.headings import find_group_column
-from lesionlab.io.tables import as_text, find_column, read_table, require_column, tidy_labels, to_numbers
+from lesionlab.io.numbers import to_numbers
+from lesionlab.io.tables import as_text, find_column, read_table, require_column, tidy_labels
 
 _MOST_CLASSES = 50
 _PROBABILITY = re.compile(r"[pP][_ ](.+)")

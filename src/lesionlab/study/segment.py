@@ -10,7 +10,8 @@ import pandas as pd
 
 from lesionlab.core.cohort import Cohort
 from lesionlab.core.errors import Finding, InputError
-from lesionlab.io.cohort import CohortOptions, read_cohort
+from lesionlab.io.cohort import read_cohort
+from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.report.contact_sheet import SHEET
 from lesionlab.segmentation.segmenter import load_segmenter
 from lesionlab.study.output import locked, write_findings

@@ -17,7 +17,7 @@ from lesionlab.features.embedding import EmbeddingSettings
 from lesionlab.features.outline import OutlineSettings
 from lesionlab.features.photo_scale import PictureScale
 from lesionlab.features.radiomics.settings import RadiomicsSettings
-from lesionlab.io.cohort import CohortOptions
+from lesionlab.io.cohort_options import CohortOptions
 
 FeatureSet = Literal["radiomics", "outline", "colour", "embedding"]
 ImageKind = Literal["scan", "grey picture", "photograph", "mask"]

@@ -22,26 +22,24 @@ SOURCES = {
 
 def with_sites_and_copies(extraction: Extraction) -> Extraction:
     cohort, acquisitions = extraction.cohort, extraction.acquisitions
-    images = acquisitions[acquisitions["signature"] != ""]
-    cohort = join_alike(cohort, zip(images["id"], images["signature"], strict=True))
-    for source, facts in SOURCES.items() if "site" not in cohort.table else ():
-        is_known = (acquisitions[list(facts)] != "").any().all()
-        if (
-            is_known
-            and 1
-            < _sites(cohort, acquisitions, source).nunique()
-            <= len(cohort.table) / _FEWEST_CASES_PER_SITE
-        ):
-            note = Finding(
-                "note", "site-inferred", f"The table names no site, so the {source} serves as the site."
-            )
-            cohort = replace(with_sites(cohort, acquisitions, source), findings=(*cohort.findings, note))
-            break
+    cohort = join_alike(cohort, zip(acquisitions["id"], acquisitions["signature"], strict=True))
+    source = next((source for source in SOURCES if _tells_sites(cohort, acquisitions, source)), None)
+    if source:
+        note = Finding(
+            "note", "site-inferred", f"The table names no site, so the {source} serves as the site."
+        )
+        cohort = replace(with_sites(cohort, acquisitions, source), findings=(*cohort.findings, note))
     return replace(extraction, cohort=cohort)
 
 
+def _tells_sites(cohort: Cohort, acquisitions: pd.DataFrame, source: str) -> bool:
+    if "site" in cohort.table or not (acquisitions[list(SOURCES[source])] != "").any().all():
+        return False
+    return 1 < _sites(cohort, acquisitions, source).nunique() <= len(cohort.table) / _FEWEST_CASES_PER_SITE
+
+
 def with_sites(cohort: Cohort, acquisitions: pd.DataFrame, source: str) -> Cohort:
-    table = cohort.table.copy()
+    table = cohort.table.copy(deep=False)
     place = sum(role in table for role in ROLES[: ROLES.index("site")])
     table.insert(place, "site", _sites(cohort, acquisitions, source).tolist())
     return replace(cohort, table=table, headings={**cohort.headings, "site": source})

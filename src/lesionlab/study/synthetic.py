@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import ndimage
 
 from lesionlab.core.images import Grid
-from lesionlab.io.write import write_image, write_table
+from lesionlab.io.write_images import write_image
+from lesionlab.io.write_tables import write_table
 
 _GRID = Grid.regular((14, 72, 72), (3.0, 1.0, 1.0))
 

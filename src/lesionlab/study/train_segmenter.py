@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lesionlab.core.cohort import Case, Cohort
-from lesionlab.core.errors import Finding, InputError, require
-from lesionlab.io.cohort import CohortOptions, read_cohort
+from lesionlab.core.cohort import Case, Cohort, groups_of
+from lesionlab.core.errors import Finding, InputError, require_torch
+from lesionlab.io.cohort import read_cohort
+from lesionlab.io.cohort_options import CohortOptions
 from lesionlab.io.pairs import read_pair
 from lesionlab.segmentation.agreement import Agreement, compare_masks
 from lesionlab.segmentation.plausible import require_lesion_at
@@ -65,7 +66,7 @@ def train_segmenter(
 
     The table's `test` rows, or else 15% of its groups, are held out. They choose nothing: every epoch runs.
     """
-    require("torch", extra="deep")
+    require_torch()
     path = _free_path(Path(out), overwrite)
     options = CohortOptions(id=id, group=group, image=image, mask=mask)
     cohort = quick_checks(read_cohort(source, options, need_labels=False))
@@ -117,7 +118,7 @@ def _read_example(case: Case) -> _Example | Finding:
 
 def _held_out_rows(cohort: Cohort, rows: list[int], seed: int, findings: Sequence[Finding]) -> set[int]:
     table = cohort.table.iloc[rows]
-    groups = table["group" if "group" in table else "id"]
+    groups = groups_of(table)
     if groups.nunique() < _FEWEST_GROUPS:
         first = next((finding for finding in findings if finding.leaves_case_out), None)
         raise InputError(

@@ -42,6 +42,10 @@ class Feature(NamedTuple):
     def key(self) -> str:
         return f"{self.family}_{self.name}"
 
+    @property
+    def pyradiomics_key(self) -> str:
+        return f"{self.family.replace('2d', '2D')}_{self.pyradiomics_name}"
+
 
 @cache
 def all_features() -> tuple[Feature, ...]:

@@ -51,8 +51,13 @@ class Columns:
     names: tuple[str, ...]
 
 
-@lru_cache(maxsize=32)
 def columns_for(settings: RadiomicsSettings) -> Columns:
+    # Settings with a sigma of 2 and of 2.0 are equal, but PyRadiomics names their images differently.
+    return _columns(settings, tuple(image_names(settings)))
+
+
+@lru_cache(maxsize=32)
+def _columns(settings: RadiomicsSettings, images: tuple[str, ...]) -> Columns:
     blocks = [block for family in _families(settings) for block in _blocks(family, settings)]
     unfiltered = tuple(block for block in blocks if block.family in UNFILTERED_FAMILIES)
     per_image = tuple(block for block in blocks if block.family not in UNFILTERED_FAMILIES)
@@ -60,7 +65,7 @@ def columns_for(settings: RadiomicsSettings) -> Columns:
         *(prefix("", settings) + label for block in unfiltered for label in block.labels),
         *(
             prefix(image, settings) + label
-            for image in image_names(settings)
+            for image in images
             for block in per_image
             for label in block.labels
         ),
@@ -68,7 +73,7 @@ def columns_for(settings: RadiomicsSettings) -> Columns:
         *(SURFACE_NAMES if settings.measures_surface else ()),
     ]
     _check(names)
-    return Columns(unfiltered, tuple(image_names(settings)), per_image, tuple(names))
+    return Columns(unfiltered, images, per_image, tuple(names))
 
 
 def filter_dimensions(image_filter: BaseFilter, settings: RadiomicsSettings) -> int:
@@ -136,7 +141,7 @@ def _label(feature: Feature, aggregation: str, is_one_of_several: bool, settings
         return feature.ibsi_tag + (aggregation and f"_{space}{method}")
     label = feature.key
     if settings.naming == "pyradiomics" and feature.pyradiomics_name:
-        label = f"{feature.family.replace('2d', '2D')}_{feature.pyradiomics_name}"
+        label = feature.pyradiomics_key
     return f"{label}_{suffix}" if is_one_of_several else label
 
 

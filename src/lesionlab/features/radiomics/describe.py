@@ -1,13 +1,11 @@
-"""Radiomics in words: a plain name for each column, and the methods that some settings imply."""
+"""A plain name for each radiomics column."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import cache
 
 from lesionlab.features.radiomics.catalogue import all_features
-from lesionlab.features.radiomics.settings import RadiomicsSettings
 
 _FAMILIES = {
     "shape": "shape",
@@ -51,14 +49,6 @@ _IN_A_BAND = {
     "alignment": "how closely its edges follow the border",
 }
 _DEPTHS = {"minimum": "least", "mean": "mean", "relative": "relative"}
-_TEXTURE = {
-    "2d": "within slices, averaged over slices and directions",
-    "2d_merged": "within slices, with directions merged",
-    "2.5d": "within slices, with slices merged and directions averaged",
-    "2.5d_merged": "within slices, with slices and directions merged",
-    "3d": "in 3D, averaged over directions",
-    "3d_merged": "in 3D, with directions merged",
-}
 
 
 def describe(column: str) -> str | None:
@@ -75,9 +65,7 @@ def describe(column: str) -> str | None:
 @cache
 def _keys() -> dict[str, str]:
     """Our key for each feature, by our name and by PyRadiomics'."""
-    theirs = {
-        f"{each.family.replace('2d', '2D')}_{each.pyradiomics_name}": each.key for each in all_features()
-    }
+    theirs = {each.pyradiomics_key: each.key for each in all_features()}
     return theirs | {each.key: each.key for each in all_features()}
 
 
@@ -86,53 +74,3 @@ def _in_words(name: str) -> str:
     for term, plain in _WORDS.items():
         text = text.replace(term, plain)
     return text
-
-
-def methods(settings: RadiomicsSettings, unit: str) -> str:
-    """For settings that leave nothing to "auto"."""
-    return " ".join([*_preparation(settings, unit), *_measurement(settings, unit)])
-
-
-def _preparation(settings: RadiomicsSettings, unit: str) -> Iterator[str]:
-    regions = {"largest_slice": "on its largest slice", "largest_axial_slice": "on its largest axial slice"}
-    yield f"Each lesion was measured {regions.get(settings.region, 'whole')}."
-    if settings.bias_correction:
-        yield "The bias field was corrected by N4."
-    by = {"body": "the body outside the lesion", "image": "the whole image"}.get(
-        settings.normalisation.method
-    )
-    yield f"Intensities were z-scored by {by}." if by else "Intensities were not normalised."
-    resampling = settings.resampling
-    if resampling.spacing != "auto" and any(resampling.spacing):
-        sides = " × ".join(f"{side:g}" if side else "the original" for side in resampling.spacing)
-        yield (
-            f"Images were resampled to {sides} {'mm' if unit == 'mm' else 'pixels'} by "
-            f"{resampling.interpolation} interpolation."
-        )
-    else:
-        yield "Images were not resampled."
-    if limits := settings.resegmentation.model_dump(exclude_defaults=True):
-        yield f"Regions were re-segmented ({', '.join(f'{key} {value}' for key, value in limits.items())})."
-
-
-def _measurement(settings: RadiomicsSettings, unit: str) -> Iterator[str]:
-    binning = settings.binning
-    bins = f"{binning.count} bins" if binning.width is None else f"bins of width {binning.width:g}"
-    families = (name.upper() if name.endswith("m") and len(name) < 6 else name for name in settings.families)
-    yield f"We computed {', '.join(families).replace('firstorder', 'first-order')} features, with {bins}."
-    ways = " and ".join(_TEXTURE.get(each, each) for each in settings.texture.aggregations)
-    if settings.region != "whole":
-        is_merged = "merged" in settings.texture.aggregations[0]
-        ways = f"in that slice, with directions {'merged' if is_merged else 'averaged'}"
-    yield f"Texture was computed {ways}."
-    if settings.filters:
-        kinds = dict.fromkeys(each.model_dump()["kind"] for each in settings.filters)
-        yield f"Features were also computed on filtered images ({', '.join(kinds)})."
-    if depths := settings.rim.depths_in(unit):
-        ends = ", ".join(f"{depth:g}" for depth in depths)
-        yield (
-            f"The lesion's core and edge were compared with rings of tissue ending {ends} "
-            f"{'mm' if unit == 'mm' else 'pixels'} beyond it."
-        )
-    if settings.pyradiomics:
-        yield "PyRadiomics' conventions were followed."

@@ -9,11 +9,13 @@ import numpy as np
 
 from lesionlab.core.errors import Finding
 from lesionlab.core.images import Grid, Image, Mask, Measurement
+from lesionlab.core.text import listed
 from lesionlab.features.radiomics.columns import Block, columns_for, filter_dimensions
+from lesionlab.features.radiomics.draft import region_box
 from lesionlab.features.radiomics.mesh import build_mesh
 from lesionlab.features.radiomics.morphology import PEAK_RADIUS, morphology_features, peak_features
 from lesionlab.features.radiomics.plan import resolve
-from lesionlab.features.radiomics.prepare import prepare, region_box
+from lesionlab.features.radiomics.prepare import prepare
 from lesionlab.features.radiomics.rim import rim_features
 from lesionlab.features.radiomics.sample import Layout, Sample
 from lesionlab.features.radiomics.scene import Scene
@@ -27,10 +29,6 @@ _FEW_VOXELS = 8
 _FEW_LEVELS = 4
 
 
-def feature_names(settings: RadiomicsSettings) -> tuple[str, ...]:
-    return columns_for(settings).names
-
-
 def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> Measurement:
     """`mask` lies on the image's grid. Any "auto" in the settings is decided from this one case."""
     settings, choices = resolve(settings, [(image, mask)])
@@ -39,7 +37,7 @@ def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> 
     layout = Layout(scene, settings)
     values = _shape_values(layout, columns.unfiltered, settings)
     findings = [*choices, *scene.findings]
-    is_even, collapsed = False, []
+    is_even, collapsed, cut_off = False, [], []
     images = zip(columns.images, images_of(scene, settings), strict=True) if columns.per_image else ()
     for name, (image_filter, data, box) in images:
         if data is None:
@@ -52,8 +50,9 @@ def measure_radiomics(image: Image, mask: Mask, settings: RadiomicsSettings) -> 
         is_even |= image_filter is None and sample.is_even
         if _is_collapsed(sample):
             collapsed.append(name or "original")
-    if collapsed:
-        findings.append(_explain_collapse(collapsed))
+        if _is_cut_off(sample):
+            cut_off.append(name or "original")
+    findings += _explain_bins(collapsed, cut_off)
     if settings.rim.depths:
         in_plane = scene.flat or not any(name.startswith("3d") for name in settings.texture.aggregations)
         values += rim_features(scene, settings.rim.depths_in(scene.unit), in_plane)
@@ -134,15 +133,25 @@ def _is_collapsed(sample: Sample) -> bool:
     return int(sample.ordered_levels[-1]) - int(sample.ordered_levels[0]) + 1 < _FEW_LEVELS
 
 
-def _explain_collapse(images: Sequence[str]) -> Finding:
-    problem = (
-        f"The bins leave fewer than {_FEW_LEVELS} grey levels, too few for texture, in: {_some(images)}."
-    )
-    return Finding("warning", "few-levels", problem, "Choose narrower bins, or a fixed count of them.")
+def _is_cut_off(sample: Sample) -> bool:
+    start = sample.binning.start
+    return sample.binning.width is not None and not isinstance(start, str) and sample.ordered[0] < start
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+def _explain_bins(collapsed: Sequence[str], cut_off: Sequence[str]) -> Iterator[Finding]:
+    if collapsed:
+        problem = (
+            f"The bins leave fewer than {_FEW_LEVELS} grey levels, too few for texture, in: "
+            f"{listed(collapsed, 3)}."
+        )
+        yield Finding("warning", "few-levels", problem, "Choose narrower bins, or a fixed count of them.")
+    if cut_off:
+        problem = (
+            f"Values below the start of the bins all count as the first grey level, in: {listed(cut_off, 3)}."
+        )
+        yield Finding(
+            "warning", "below-bins", problem, "Lower the start, or give each filter its own binning."
+        )
 
 
 def _explain_gaps(names: Sequence[str], values: np.ndarray, layout: Layout, is_even: bool) -> Finding:
@@ -160,5 +169,5 @@ def _explain_gaps(names: Sequence[str], values: np.ndarray, layout: Layout, is_e
         reason = "the region lies in one slice or line"
     else:
         reason = "the region is too thin, small or even for them"
-    problem = f"{len(undefined)} of the features ({_some(undefined)}) are left empty, because {reason}."
+    problem = f"{len(undefined)} of the features ({listed(undefined, 3)}) are left empty, because {reason}."
     return Finding("warning", "undefined-features", problem)

@@ -17,10 +17,11 @@ from lesionlab.core.progress import track
 from lesionlab.features.radiomics.catalogue import TEXTURE_FAMILIES
 from lesionlab.features.radiomics.cells import average_defined
 from lesionlab.features.radiomics.columns import Block, columns_for, image_names, prefix
+from lesionlab.features.radiomics.draft import region_box
 from lesionlab.features.radiomics.engine import images_of
 from lesionlab.features.radiomics.lattice import Lattice
 from lesionlab.features.radiomics.plan import resolve
-from lesionlab.features.radiomics.prepare import prepare, region_box
+from lesionlab.features.radiomics.prepare import prepare
 from lesionlab.features.radiomics.sample import Layout, Sample
 from lesionlab.features.radiomics.scene import Scene
 from lesionlab.features.radiomics.settings import RadiomicsSettings, Rim

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from lesionlab.core.errors import Finding
-from lesionlab.core.images import Image, Mask
+from lesionlab.core.images import Grid, Image, Mask
 from lesionlab.features.radiomics.settings import Modality, RadiomicsSettings
-from lesionlab.imaging.boxes import bounding_box
+from lesionlab.imaging.boxes import Box, bounding_box
 from lesionlab.imaging.normalise import body_level, regular_sample
-from lesionlab.imaging.orient import acquisition_axis, drawn_axis
+from lesionlab.imaging.orient import drawn_axis, stacking_axis
 
 MAX_SAMPLES = 24
 # Slices this many times thicker than a pixel is wide are not interpolated, and texture stays within them.
@@ -62,8 +62,19 @@ class _Glance:
     spacing: tuple[float, float] | None
 
 
+def slice_axis(grid: Grid, box: Box | None, settings: RadiomicsSettings) -> int:
+    """The axis along which a region in `box` is taken to be sliced."""
+    if box is None or drawn_axis(grid, box) is None:
+        if settings.region == "largest_axial_slice":
+            return grid.axial_axis
+        if settings.orientation == "file" or settings.pyradiomics:
+            return 0
+    return stacking_axis(grid, box)
+
+
 def needs_samples(settings: RadiomicsSettings) -> bool:
     return "auto" in (
+        settings.rim.surface and settings.modality,
         settings.region,
         settings.resampling.spacing,
         settings.texture.aggregations,
@@ -78,14 +89,14 @@ def resolve(
     """Fixed settings, and a note on each choice. A `sequence` such as "adc" tells the modality."""
     if not needs_samples(settings):
         return settings, ()
-    glances = [_glance(image, mask, sequence) for image, mask in islice(samples, MAX_SAMPLES)]
+    glances = [_glance(image, mask, sequence, settings) for image, mask in islice(samples, MAX_SAMPLES)]
     if not glances:
         # No case can be read, so none will be measured. Trying each one names its own cause.
         return settings, ()
     changes: dict[str, Any] = {}
     findings = []
-    if settings.normalisation.method == "auto":
-        findings += _choose_normalisation(settings, glances, changes)
+    if "auto" in (settings.normalisation.method, settings.rim.surface and settings.modality):
+        findings += _choose_modality(settings, glances, changes)
     findings += _choose_geometry(settings, glances, changes)
     if settings.pyradiomics and settings.pyradiomics.dimensions == "auto":
         dimensions = 2 if all(glance.is_picture for glance in glances) else 3
@@ -97,7 +108,7 @@ def resolve(
     return settings.model_copy(update=changes), tuple(findings)
 
 
-def _choose_normalisation(
+def _choose_modality(
     settings: RadiomicsSettings, glances: Sequence[_Glance], changes: dict[str, Any]
 ) -> list[Finding]:
     modality, evidence, findings = settings.modality, "as the settings say", []
@@ -111,15 +122,17 @@ def _choose_normalisation(
             findings.append(
                 Finding("warning", "mixed-modalities", problem, "Give each modality its own column.")
             )
-    is_arbitrary = modality in ("mr", "other")
     changes["modality"] = modality
-    changes["normalisation"] = settings.normalisation.model_copy(
-        update={"method": "body" if is_arbitrary else "none"}
-    )
-    treatment = (
-        "Each is normalised by the body outside the lesion." if is_arbitrary else "They keep their units."
-    )
-    problem = f"The images are taken as {_DESCRIPTIONS[modality]}, {evidence}. {treatment}"
+    problem = f"The images are taken as {_DESCRIPTIONS[modality]}, {evidence}."
+    if settings.normalisation.method == "auto":
+        is_arbitrary = modality in ("mr", "other")
+        method = "body" if is_arbitrary else "none"
+        changes["normalisation"] = settings.normalisation.model_copy(update={"method": method})
+        problem += (
+            " Each is normalised by the body outside the lesion."
+            if is_arbitrary
+            else " They keep their units."
+        )
     fix = "If that is wrong, give --modality." if settings.modality == "auto" else ""
     return [Finding("note", "modality", problem, fix), *findings]
 
@@ -157,10 +170,10 @@ def _choose_geometry(
     return [Finding("note", "geometry", " ".join(said))] if said else []
 
 
-def _glance(image: Image, mask: Mask, sequence: str) -> _Glance:
+def _glance(image: Image, mask: Mask, sequence: str, settings: RadiomicsSettings) -> _Glance:
     grid, box = image.grid, bounding_box(mask.data)
     drawn = drawn_axis(grid, box) if box else None
-    across = acquisition_axis(grid) if drawn is None else drawn
+    across = slice_axis(grid, box, settings)
     in_plane = min(side for axis, side in enumerate(grid.spacing) if axis != across)
     spacing = (in_plane, grid.spacing[across]) if grid.unit == "mm" else None
     # A 2D file has no thickness, which reads as 1. To PyRadiomics, one slice of a scan is a volume.
@@ -172,8 +185,8 @@ def _modality(image: Image, sequence: str) -> tuple[Modality, str]:
     if image.is_colour:
         return "photo", "since they are in colour"
     stated = _BY_DICOM_CODE.get(image.acquisition.modality.upper())
-    if stated not in (None, "mr"):
-        return stated or "other", "as their headers say"
+    if stated and stated != "mr":
+        return stated, "as their headers say"
     for word in re.split("[^a-z0-9]+", f"{sequence} {image.acquisition.sequence}".lower()):
         if (named := _BY_SEQUENCE_WORD.get(word)) and (stated is None or named == "map"):
             return named, "by the sequence's name"

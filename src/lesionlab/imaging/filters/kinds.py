@@ -250,6 +250,7 @@ class IntensityTransform(BaseFilter):
 
 class Gradient(BaseFilter):
     kind: Literal["gradient"] = "gradient"
+    by_slice: Literal[False] = False
     use_spacing: bool = True
 
     def names(self, dimensions: int) -> tuple[str, ...]:
@@ -268,6 +269,7 @@ class RecursiveLaplacian(BaseFilter):
     """PyRadiomics' LoG: ITK's recursive filter, times sigma squared. It names 2 and 2.0 differently."""
 
     kind: Literal["recursive_log"] = "recursive_log"
+    by_slice: Literal[False] = False
     sigma: Annotated[int, Field(gt=0, le=100)] | Scale
 
     def names(self, dimensions: int) -> tuple[str, ...]:
@@ -315,6 +317,7 @@ class BinaryPattern2D(BaseFilter):
 
 class BinaryPattern3D(BaseFilter):
     kind: Literal["lbp_3d"] = "lbp_3d"
+    by_slice: Literal[False] = False
     levels: Level = 2
     radius: Scale = 1.0
     subdivisions: int = Field(default=1, ge=0, le=2)

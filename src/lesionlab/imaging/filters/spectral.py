@@ -53,7 +53,7 @@ def gabor(
     return pool(map(respond, angles), len(angles), pooling)
 
 
-def simoncelli(data: np.ndarray, axes: Sequence[int], level: int, order: Sequence[int] = ()) -> np.ndarray:
+def simoncelli(data: np.ndarray, axes: Sequence[int], level: int, order: Sequence[int]) -> np.ndarray:
     """One band of the whole of `data`, taken as periodic, and its Riesz transform of `order`."""
     # IBSI's reference maps sample the frequencies from -pi to pi inclusive.
     frequencies = [np.fft.ifftshift(np.linspace(-np.pi, np.pi, data.shape[axis])) for axis in axes]

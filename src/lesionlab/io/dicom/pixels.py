@@ -18,7 +18,6 @@ from lesionlab.io.limits import check_volume
 from lesionlab.io.voxels import drop_equal_channels, rescale
 
 PLAIN_SYNTAXES = (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
-_JPEG_CHANNEL_NOISE = 2
 
 
 def read_values(frames: Sequence[Frame]) -> tuple[np.ndarray, list[Finding]]:
@@ -30,7 +29,7 @@ def read_values(frames: Sequence[Frame]) -> tuple[np.ndarray, list[Finding]]:
             stored if stored.dtype == np.uint8 else np.rint(stored / _colour_step(fields)).astype(np.uint8)
         )
         is_lossy = fields.text("LossyImageCompression") == "01"
-        return drop_equal_channels(colours, _JPEG_CHANNEL_NOISE if is_lossy else 0), []
+        return drop_equal_channels(colours, is_lossy=is_lossy), []
     bits, tables = fields.number("BitsStored") or 8, fields.items("ModalityLUTSequence")
     if tables:
         planes = zip(stored, frames, strict=True)

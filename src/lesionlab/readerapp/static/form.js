@@ -29,7 +29,7 @@ export class AnswerForm {
 
   set value(given) {
     this.node.reset();
-    for (const name of ["answer", "confidence", "comment"]) {
+    for (const name of ["answer", "confidence"]) {
       if (given?.[name]) this.node.elements[name].value = given[name];
     }
   }

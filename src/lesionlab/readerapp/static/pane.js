@@ -7,7 +7,7 @@ const SLICES_AHEAD = 3;
 const MARKER_GAP = 8;
 const MARKER_COLOUR = "#ffd24a";
 
-export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Pane {
   /** `load(number)` gives the response that holds a slice. `onSlide(pane, number)` hears the slider. */
@@ -64,7 +64,6 @@ export class Pane {
     if (!pixels || number !== this.number) return;
     this.shown = { number, pixels };
     this.labels.status.textContent = "";
-    this.node.dataset.slice = number;
     this.repaint();
     for (let step = 1; step <= SLICES_AHEAD; step++) {
       for (const near of [number + step, number - step])
