@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+
+import cv2
 
 from lesionlab.core.errors import InputError
 from lesionlab.core.progress import track
@@ -65,7 +69,22 @@ def _in_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> 
             "A worker cannot see the working folder.", "Work in one that all machines share.", folder
         )
     os.chdir(folder)
+    cv2.setNumThreads(1)
     return function(item)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """OpenCV has a pool of its own, which neither threadpoolctl nor joblib limits."""
+    from threadpoolctl import threadpool_limits
+
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _cores() -> int:
@@ -83,16 +102,14 @@ def workers_for(seconds: float, jobs: int | None) -> int | None:
 def _results(
     function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None, threads: bool
 ) -> Iterator[Result]:
-    from threadpoolctl import threadpool_limits
-
     workers = min(jobs or _cores(), len(items))
     if threads and 1 < workers <= _MOST_THREADS:
-        with threadpool_limits(1):
+        with _one_thread():
             yield from _in_threads(function, items, workers)
         return
     done = 0
     if workers <= 1 or jobs is None:
-        with threadpool_limits(1):
+        with _one_thread():
             for result in _until_workers_pay(function, items, workers):
                 done += 1
                 yield result
@@ -133,6 +150,8 @@ def _in_threads(function: Callable[[Item], Result], items: Sequence[Item], worke
 def _in_workers(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
     from joblib import Parallel, delayed, parallel_config
 
+    # joblib replaces a worker whose memory has grown, and warns of it, though no work is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
     with parallel_config(backend="loky", inner_max_num_threads=1):
         parallel = Parallel(n_jobs=workers, return_as="generator", mmap_mode="c")
     try:
