@@ -164,7 +164,7 @@ def test_damaged_and_newer_segmenter_files_are_refused(training, tmp_path):
     safetensors.numpy.save_file(
         weights, tmp_path / "newer", {"lesionlab-segmenter": json.dumps({"format": 2})}
     )
-    for name, words in (("cut", "damaged"), ("newer", "newer lesionlab")):
+    for name, words in (("cut", "damaged"), ("newer", "newer release")):
         with pytest.raises(InputError, match=words):
             load_segmenter(str(tmp_path / name))
 

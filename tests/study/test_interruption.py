@@ -32,6 +32,8 @@ def unbroken(cohort):
 
 def start(*arguments):
     line = [sys.executable, "-m", *map(str, arguments)]
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8")
 
 
