@@ -5,8 +5,10 @@ from support.dicom import make_rtstruct, make_series, save, save_series, square
 from support.files import ball, save_nifti, save_picture, texture
 
 from lesionlab.core.errors import InputError
+from lesionlab.core.images import Grid
 from lesionlab.io.cohort import read_cohort
 from lesionlab.io.pairs import read_pair
+from lesionlab.io.write_images import write_image
 from lesionlab.study.draft import draft, draft_with_findings
 
 MASK_NAMES = ("mask", "seg", "label", "tumour", "drawn", "roi")
@@ -261,3 +263,19 @@ def test_two_anonymous_patients_are_told_apart_by_folder(tmp_path):
     for name in ("p1", "p2"):
         save_series(tmp_path / "data" / name, make_series(texture(), PatientID="", PatientName="Anonymous"))
     assert drafted(tmp_path)["group"].nunique() == 2
+
+
+@pytest.mark.parametrize("patients", [(1, 2, 3, 7), (1, 3, 4, 7)])
+def test_the_digit_of_a_sequence_or_series_is_never_taken_for_a_patients_number(tmp_path, patients):
+    grid = Grid.regular((3, 8, 8), (1, 1, 1))
+    scan = np.random.default_rng(0).normal(size=grid.shape)
+    for patient in patients:
+        folder = tmp_path / "scans" / f"Pat {patient:03}"
+        for name in ("T2_tse_tra", "T1_tra")[: 1 if patient == 7 else 2]:
+            write_image(scan, grid, folder / f"{name}.nii")
+        write_image(scan > 1, grid, folder / "Segmentation.nii")
+    pd.DataFrame({"Pat-Nr": range(1, 8), "label": list("abcdefg")}).to_csv(
+        tmp_path / "sheet.csv", index=False
+    )
+    table = draft(tmp_path / "scans", tmp_path / "cohort.csv", labels=tmp_path / "sheet.csv")
+    assert table["label"].tolist() == ["abcdefg"[patient - 1] for patient in patients]

@@ -178,7 +178,7 @@ def test_values_below_the_start_of_the_bins_are_named():
 
 def test_the_methods_tell_only_of_steps_that_ran():
     on_pictures = methods(PRESETS["parotid"], "pixel", is_flat=True)
-    assert "not resampled" in on_pictures and "in 2D" in on_pictures and "slice" not in on_pictures
+    assert "resampled" not in on_pictures and "in 2D" in on_pictures and "slice" not in on_pictures
     assert "resampled to 1 × 1 mm" in methods(PRESETS["parotid"], "mm", is_flat=False)
     assert "to 2 × 2 mm, keeping the other axes" in methods(PRESETS["ibsi-b"], "mm", is_flat=False)
     plain = settings_like(families=["firstorder"], normalisation={"method": "image", "clip": 3, "scale": 100})

@@ -211,3 +211,11 @@ def test_the_process_that_compiles_measures_as_those_that_come_after(cohort, tmp
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr
     assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
+
+
+def test_the_baseline_is_never_worse_than_chance_where_classes_are_about_even(tmp_path):
+    table = feature_table(n=35, classes=("a", "b", "c"))
+    naive = ll.run(table, tmp_path, models="logistic", checks=False).models["naive"]
+    assert naive["auc"] == 0.5 and naive["accuracy"] == pytest.approx(
+        table["label"].value_counts().max() / 35
+    )

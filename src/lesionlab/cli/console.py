@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import logging
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +16,7 @@ from lesionlab.core import progress
 from lesionlab.core.errors import Finding
 
 REFUSED, CASES_LEFT_OUT, INTERRUPTED = 2, 3, 130
-_WARNINGS_SHOWN_OF_A_KIND = 3
+_SHOWN_OF_A_KIND = 3
 
 
 def say(text: str, colour: str | None = None) -> None:
@@ -60,21 +60,19 @@ def resumable() -> Iterator[None]:
 
 
 def finish(findings: Iterable[Finding], result: str = "") -> None:
-    """Print the findings and the result. Exit with status 3 if cases were left out, each of them named."""
+    """Print the findings, the gravest last, and the result. Exit with status 3 if cases were left out."""
     findings = list(findings)
-    seen: Counter[str] = Counter()
-    for finding in findings:
-        seen[finding.kind] += finding.severity != "error" and bool(finding.case)
-        if finding.severity == "error":
-            say(f"{'Left out' if finding.case else 'Error'}. {finding}", "red")
-        elif not finding.case or seen[finding.kind] <= _WARNINGS_SHOWN_OF_A_KIND:
-            say(
-                f"{finding.severity.capitalize()}. {finding}",
-                "yellow" if finding.severity == "warning" else None,
-            )
-    for kind, count in seen.items():
-        if count > _WARNINGS_SHOWN_OF_A_KIND:
-            say(f"... and {count - _WARNINGS_SHOWN_OF_A_KIND:,} more of the kind '{kind}'.")
+    for severity, colour in (("note", None), ("warning", "yellow")):
+        kinds: dict[str, list[Finding]] = defaultdict(list)
+        for finding in (finding for finding in findings if finding.severity == severity):
+            kinds[finding.kind if finding.case else str(finding)].append(finding)
+        for same in kinds.values():
+            for finding in same[:_SHOWN_OF_A_KIND]:
+                say(f"{severity.capitalize()}. {finding}", colour)
+            if len(same) > _SHOWN_OF_A_KIND:
+                say(f"... and {len(same) - _SHOWN_OF_A_KIND:,} more like that.", colour)
+    for finding in (finding for finding in findings if finding.severity == "error"):
+        say(f"{'Left out' if finding.case else 'Error'}. {finding}", "red")
     if result:
         typer.echo(f"\n{result}" if findings else result)
     if any(finding.leaves_case_out for finding in findings):

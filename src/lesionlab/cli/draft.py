@@ -29,7 +29,7 @@ def draft(
         typer.Option(metavar="COLUMN", help="The sheet's column of diagnoses.", show_default=False),
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a table that is already there.")
+        bool, typer.Option("--overwrite", metavar=opt.FLAG, help="Replace a table that is already there.")
     ] = False,
 ) -> None:
     """Draft the cohort table from a folder, and join your own sheet to it."""

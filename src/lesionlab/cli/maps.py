@@ -18,7 +18,9 @@ def map_features(
     mask: Annotated[Path, typer.Option(help="The lesion's mask.", metavar="PATH")],
     out: options.OutFolder,
     features: Annotated[str | None, typer.Option(help=_FEATURES_HELP, metavar="NAMES")] = None,
-    radius: Annotated[int | None, typer.Option(help="The window's reach in voxels. By default, 1.")] = None,
+    radius: Annotated[
+        int | None, typer.Option(help="The window's reach in voxels. By default, 1.", metavar="N")
+    ] = None,
     preset: Annotated[str | None, typer.Option(help="By default, native.", metavar="NAME")] = None,
     settings: options.Settings = None,
     modality: options.Modality = None,
@@ -26,7 +28,9 @@ def map_features(
     volume: options.Volume = None,
     segment: options.Segment = None,
     spacing: options.Spacing = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace maps that are there.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", metavar=options.FLAG, help="Replace maps that are there.")
+    ] = False,
 ) -> None:
     """Write voxel-wise feature maps of one lesion, on its image's grid, and a preview picture."""
     arguments = dict(locals())

@@ -16,7 +16,11 @@ _TABLE, _FEATURES, _MODELS = "Reading the table", "Features", "Models and valida
 _REVIEW = "Robustness and uncertainty"
 
 
-def _option(panel: str | None, text: str, *flags: str, metavar: str | None = None, least: int = 0) -> Any:
+# What the help shows after a flag. Typer would show `<bool>`, which reads as if it wanted a value.
+FLAG = " "
+
+
+def _option(panel: str | None, text: str, *flags: str, metavar: str = "TEXT", least: int = 0) -> Any:
     bound = least if metavar == "N" else None
     return typer.Option(
         *flags, help=text, rich_help_panel=panel, metavar=metavar, min=bound, show_default=False
@@ -31,7 +35,9 @@ Jobs = Annotated[
 Scheduler = Annotated[
     str | None, _option(None, "Work on the Dask cluster at this address.", "--scheduler", metavar="ADDRESS")
 ]
-Overwrite = Annotated[bool, _option(None, "Replace what another study left there.", "--overwrite")]
+Overwrite = Annotated[
+    bool, _option(None, "Replace what another study left there.", "--overwrite", metavar=FLAG)
+]
 
 Id = Annotated[str | None, _option(_TABLE, "The column of case ids.", "--id", metavar="COLUMN")]
 Label = Annotated[str | None, _option(_TABLE, "The column of diagnoses.", "--label", metavar="COLUMN")]
@@ -143,13 +149,18 @@ Redundancy = Annotated[
     float | None,
     _option(_REVIEW, "Keep one of features correlated above this, such as 0.9.", "--redundancy", metavar="R"),
 ]
-Combat = Annotated[bool | None, _option(_REVIEW, "Harmonise the sites with ComBat.", "--combat")]
+Combat = Annotated[
+    bool | None, _option(_REVIEW, "Harmonise the sites with ComBat.", "--combat", metavar=FLAG)
+]
 CombatReference = Annotated[
     str | None,
     _option(_REVIEW, "The site that ComBat moves the others onto.", "--combat-reference", metavar="SITE"),
 ]
 Checks = Annotated[
-    bool | None, _option(_REVIEW, "Check confounders and importance. On by default.", "--checks/--no-checks")
+    bool | None,
+    _option(
+        _REVIEW, "Check confounders and importance. On by default.", "--checks/--no-checks", metavar=FLAG
+    ),
 ]
 
 

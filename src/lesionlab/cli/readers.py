@@ -21,12 +21,14 @@ app = typer.Typer(help="Test whether a run's model helps doctors.", no_args_is_h
 _PEOPLE, _DESIGN, _SHOWN = "People", "Cases and design", "What readers see"
 
 
-def _option(text: str, *flags: str, panel: str | None = None, metavar: str | None = None) -> Any:
+def _option(text: str, *flags: str, panel: str | None = None, metavar: str = "TEXT") -> Any:
     return typer.Option(*flags, help=text, rich_help_panel=panel, metavar=metavar)
 
 
 Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The folder that `readers create` wrote.")]
-Teaching = Annotated[bool, _option("Take the trainees' reads, and not the study's.", "--teaching")]
+Teaching = Annotated[
+    bool, _option("Take the trainees' reads, and not the study's.", "--teaching", metavar=options.FLAG)
+]
 
 
 @app.command()
@@ -54,24 +56,41 @@ def create(
         int | None, _option("Other cases, for trainees. By default, up to 10.", panel=_DESIGN, metavar="N")
     ] = None,
     balanced: Annotated[
-        bool, _option("Equal classes, in place of the run's own mix.", "--balanced", panel=_DESIGN)
+        bool,
+        _option(
+            "Equal classes, in place of the run's own mix.", "--balanced", metavar=options.FLAG, panel=_DESIGN
+        ),
     ] = False,
     design: Annotated[str, _option("sequential or crossover.", panel=_DESIGN)] = "sequential",
-    washout_days: Annotated[float, _option("Between a crossover's sessions.", panel=_DESIGN)] = 28,
+    washout_days: Annotated[
+        float, _option("Between a crossover's sessions.", panel=_DESIGN, metavar="NUMBER")
+    ] = 28,
     seed: Annotated[int, _option("Of the sample and the orders.", panel=_DESIGN, metavar="N")] = 0,
     show_probabilities: Annotated[
-        bool, _option("Show the model's probabilities too.", "--show-probabilities", panel=_SHOWN)
+        bool,
+        _option(
+            "Show the model's probabilities too.", "--show-probabilities", metavar=options.FLAG, panel=_SHOWN
+        ),
     ] = False,
     show_sets: Annotated[
-        bool, _option("Show the model's prediction sets too.", "--show-sets", panel=_SHOWN)
+        bool,
+        _option("Show the model's prediction sets too.", "--show-sets", metavar=options.FLAG, panel=_SHOWN),
     ] = False,
     fixed_display: Annotated[
-        bool, _option("Readers cannot change window, zoom or pan.", "--fixed-display", panel=_SHOWN)
+        bool,
+        _option(
+            "Readers cannot change window, zoom or pan.",
+            "--fixed-display",
+            metavar=options.FLAG,
+            panel=_SHOWN,
+        ),
     ] = False,
     window: Annotated[
         list[str] | None, _option("level/width, or t2=level/width. May be repeated.", panel=_SHOWN)
     ] = None,
-    zoom: Annotated[float, _option("Above 1, images open centred on the lesion.", panel=_SHOWN)] = 1,
+    zoom: Annotated[
+        float, _option("Above 1, images open centred on the lesion.", panel=_SHOWN, metavar="NUMBER")
+    ] = 1,
     marker: Annotated[str, _option("box or none.", panel=_SHOWN)] = "box",
     class_names: Annotated[
         str | None, _option("In place of the labels: mel=Melanoma,nv=Nevus.", panel=_SHOWN)
@@ -145,7 +164,9 @@ def links(
     add_trainees: Annotated[str | None, _option("More trainees.", metavar="NAMES")] = None,
     revoke: Annotated[list[str] | None, _option("Shut this person's link.", metavar="NAME")] = None,
     renew: Annotated[list[str] | None, _option("Replace this person's link.", metavar="NAME")] = None,
-    renew_organiser: Annotated[bool, _option("Replace the organiser's link.", "--renew-organiser")] = False,
+    renew_organiser: Annotated[
+        bool, _option("Replace the organiser's link.", "--renew-organiser", metavar=options.FLAG)
+    ] = False,
     out: Annotated[Path | None, _option("Also write them as a table.", "-o", "--out", metavar="FILE")] = None,
 ) -> None:
     """Print the links, revoke or replace some, or add people."""
@@ -182,12 +203,16 @@ def analyse(
     conditions: Annotated[
         str | None, _option("Those to compare, baseline first: unaided,aided.", metavar="NAMES")
     ] = None,
-    threshold: Annotated[float | None, _option("The lowest score that is a positive answer.")] = None,
+    threshold: Annotated[
+        float | None, _option("The lowest score that is a positive answer.", metavar="NUMBER")
+    ] = None,
     other_answers: Annotated[
         str | None, _option("Diagnoses that readers could give and no case has.", metavar="NAMES")
     ] = None,
-    effect: Annotated[float, _option("The difference that a full study should find.")] = 0.05,
-    power: Annotated[float, _option("The chance that it should have of finding it.")] = 0.8,
+    effect: Annotated[
+        float, _option("The difference that a full study should find.", metavar="NUMBER")
+    ] = 0.05,
+    power: Annotated[float, _option("The chance that it should have of finding it.", metavar="NUMBER")] = 0.8,
     teaching: Teaching = False,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -14,9 +14,15 @@ from lesionlab.cli.console import finish, say
 def segment(
     source: Annotated[Path, typer.Argument(metavar="COHORT|FOLDER", help="A cohort table, or photographs.")],
     out: options.OutFolder,
-    method: Annotated[str, typer.Option(help="auto, pca-otsu, or a file from train-segmenter.")] = "auto",
-    stages: Annotated[bool, typer.Option("--stages", help="Also draw each step, in DIR/stages.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace masks that you edited.")] = False,
+    method: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="auto, pca-otsu, or a file from train-segmenter.")
+    ] = "auto",
+    stages: Annotated[
+        bool, typer.Option("--stages", metavar=options.FLAG, help="Also draw each step, in DIR/stages.")
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", metavar=options.FLAG, help="Replace masks that you edited.")
+    ] = False,
     id: options.Id = None,
     image: options.ImagePath = None,
     jobs: options.Jobs = None,
@@ -35,7 +41,9 @@ def segment(
 def train_segmenter(
     cohort: Annotated[Path, typer.Argument(metavar="COHORT", help="A table of photographs with masks.")],
     out: options.OutFile,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", metavar=options.FLAG, help="Replace the file.")
+    ] = False,
     id: options.Id = None,
     group: options.Group = None,
     image: options.ImagePath = None,

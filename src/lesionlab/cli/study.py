@@ -12,6 +12,7 @@ import typer
 
 from lesionlab.cli import options as opt
 from lesionlab.cli.console import finish, resumable
+from lesionlab.core.text import counted
 
 if TYPE_CHECKING:
     from lesionlab.study.run_folder import Results
@@ -38,7 +39,7 @@ def extract(
 
     with resumable():
         table, findings = extract_with_findings(source, out, **options)
-    finish(findings, f"Wrote {len(table):,} rows and {table.shape[1]:,} columns to {out}")
+    finish(findings, f"Wrote {counted(len(table), 'row')} and {table.shape[1]:,} columns to {out}")
 
 
 @opt.also(**opt.WORKERS, **opt.MODELS, **opt.REVIEW, **opt.FEATURES, positive=opt.Positive, **opt.TABLE)
@@ -49,7 +50,9 @@ def run(
     ],
     out: opt.OutFolder,
     overwrite: opt.Overwrite = False,
-    title: Annotated[str | None, typer.Option(help="The report's title.", show_default=False)] = None,
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The report's title.", show_default=False)
+    ] = None,
     **options: Any,
 ) -> None:
     """The main job: measure, validate, fit and report. The same command resumes an interrupted run."""
@@ -70,7 +73,7 @@ def predict(
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the run's first.")] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add the features that drove each answer.")
+        bool, typer.Option("--explain", metavar=opt.FLAG, help="Add the features that drove each answer.")
     ] = False,
     report: Annotated[
         Path | None,
@@ -85,7 +88,7 @@ def predict(
         table, findings = predict_with_findings(
             run, source, out, model=model, explain=explain, report=report, **options
         )
-    finish(findings, f"Wrote {len(table):,} predictions to {out}")
+    finish(findings, f"Wrote {counted(len(table), 'prediction')} to {out}")
 
 
 def score(

@@ -71,7 +71,7 @@ def require(module: str, *, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise InputError(
             f"This needs {module}, which is not installed.",
-            f'In the lesionlab folder, run: pip install ".[{extra}]"',
+            f'Run: pip install "lesionlab[{extra}]"',
             kind="missing-extra",
         ) from error
 

@@ -1,4 +1,4 @@
-"""Lists of names, as users type and read them."""
+"""Lists and counts, as users type and read them."""
 
 from __future__ import annotations
 
@@ -16,3 +16,7 @@ def listed(names: Iterable[object], most: int) -> str:
     """The first few names, for a message."""
     first = list(islice(names, most + 1))
     return ", ".join(map(str, first[:most])) + (", ..." if len(first) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

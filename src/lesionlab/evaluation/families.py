@@ -41,14 +41,14 @@ def _build_auto(
 
 
 def _search_naive(task: Task, chosen: Settings | None) -> Found:
-    y = task.training.y
-    return Found({}, NaiveClassifier().fit(task.training.values, y).predict_proba(task.training.values))
+    values, chosen = task.training.values, chosen or {}
+    return Found(chosen, NaiveClassifier(**chosen).fit(values, task.training.y).predict_proba(values))
 
 
 def _build_naive(
     chosen: Settings, training: Training, options: ModelOptions, seed: int
 ) -> tuple[list[Any], Classifier]:
-    return [], NaiveClassifier()
+    return [], NaiveClassifier(**chosen)
 
 
 FAMILIES = {

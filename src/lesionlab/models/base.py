@@ -73,11 +73,15 @@ class NaiveClassifier(Classifier):
     """Always answers the commonest class: the baseline that any model has to beat.
 
     It is sure of every answer. Class shares would differ a little from fold to fold, and pooling those
-    gives an AUC that is not 0.5.
+    gives an AUC that is not 0.5. `commonest` names the class, where the training rows are not to decide it.
     """
 
+    def __init__(self, commonest: Any = None) -> None:
+        self.commonest = commonest
+
     def _fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
-        self.answer_ = np.eye(len(self.classes_))[np.bincount(y).argmax()]
+        label = self.classes_[np.bincount(y).argmax()] if self.commonest is None else self.commonest
+        self.answer_ = (self.classes_ == label).astype(float)
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         return np.tile(self.answer_, (len(X), 1))

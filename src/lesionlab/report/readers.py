@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from lesionlab.core.text import counted
 from lesionlab.readers.analysis import Analysis
 from lesionlab.report import readers_charts as charts
 from lesionlab.report import readers_tables as tables
@@ -27,7 +28,7 @@ _SCORE_SOURCES = {
 def reader_page(analysis: Analysis, title: str) -> Page:
     reads = analysis.reads
     facts = [
-        f"{_count(len(reads.readers), 'reader')}, {_count(len(reads.cases), 'case')}",
+        f"{counted(len(reads.readers), 'reader')}, {counted(len(reads.cases), 'case')}",
         f"Conditions: {', '.join(reads.conditions)}",
         f"Design: {analysis.design}",
     ]
@@ -70,10 +71,6 @@ def verdict(analysis: Analysis) -> str:
     )
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _unit(analysis: Analysis) -> str:
     return "case" if analysis.reads.units == len(analysis.reads.cases) else "patient"
 
@@ -105,7 +102,7 @@ def _summary(analysis: Analysis) -> Iterator[Block]:
         yield Notice(f"All {len(analysis.findings):,} findings are in results.json.", "note")
     if reads.units < _FEW_CASES:
         yield Notice(
-            f"With {_count(reads.units, _unit(analysis))} this is a pilot, and its p-values are rough.",
+            f"With {counted(reads.units, _unit(analysis))} this is a pilot, and its p-values are rough.",
             "note",
         )
     caption = "Means over readers, with 95% intervals, and the test that the conditions are equal."
@@ -245,8 +242,8 @@ def _methods(analysis: Analysis) -> Iterator[str]:
         f"{name}: {(reads.truth == number).sum():,}" for number, name in enumerate(reads.classes)
     )
     yield (
-        f"{_count(len(reads.readers), 'reader')} read {_count(len(reads.cases), 'case')} ({counts}) in "
-        f"{_count(len(reads.conditions), 'condition')}, giving {_count(int(reads.done.sum()), 'read')}. "
+        f"{counted(len(reads.readers), 'reader')} read {counted(len(reads.cases), 'case')} ({counts}) in "
+        f"{counted(len(reads.conditions), 'condition')}, giving {counted(int(reads.done.sum()), 'read')}. "
         f"The design was {analysis.design}."
     )
     if "accuracy" in analysis.tests and len(reads.classes) > 2:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -98,10 +98,12 @@ def _refuse_other_work(folder: Path) -> None:
 
 
 def _case_findings(parts: Sequence[Inspection]) -> Iterator[Finding]:
-    stays_in = any(part.is_usable for part in parts)
+    sequences: dict[Finding, list[str]] = defaultdict(list)
     for part in parts:
         for finding in part.findings:
-            yield of_case(finding.about(part.case), [part.sequence], stays_in=stays_in)
+            sequences[finding.about(part.case)].append(part.sequence)
+    stays_in = any(part.is_usable for part in parts)
+    return (of_case(finding, names, stays_in=stays_in) for finding, names in sequences.items())
 
 
 def _unlabelled(table: pd.DataFrame) -> Iterator[Finding]:

@@ -24,6 +24,7 @@ _PERSONAL = re.compile(
 )
 _DIAGNOSIS = re.compile(r"((final|histo\w*|patho\w*) )?(diagn[oó]s\w*|histo(patho)?log\w*)( result)?")
 _MOST_KINDS = 5
+_SEQUENCE = re.compile(r"(?<![a-z])t[12](?!\d)", re.IGNORECASE)
 _OUR_HEADINGS = re.compile(r"(image|mask|use_series)(_.*)?", re.IGNORECASE)
 
 
@@ -165,48 +166,50 @@ def _match(column: pd.Series, drafts: Sequence[Draft], *, is_named: bool) -> lis
     found: list[list[int]] = [[] for _ in drafts]
     if not is_key and (is_measure or len(set(filled)) < 0.8 * len(filled)):
         return found
-    taken: set[int] = set()
-    for spell in (_exact, _without_zeros, name_key, _number_alone):
-        free = {row: cell for row, cell in enumerate(cells) if cell and row not in taken}
-        if spell is _number_alone and not all(cell.isdecimal() for cell in filled):
-            # Only one side may lack the letters: A7 is not B7.
-            waiting = [[name for name in draft.names if name.isdecimal()] for draft in drafts]
-        else:
-            waiting = [draft.names for draft in drafts]
-        _match_by(
-            spell,
-            free,
-            [[] if rows else names for rows, names in zip(found, waiting, strict=True)],
-            drafts,
-            found,
-        )
-        taken.update(row for rows in found for row in rows)
-    return found
+    names = [draft.names for draft in drafts]
+    for spell in (_exact, _without_zeros, name_key):
+        found = _match_by(spell, cells, names, drafts, found)
+    # A bare number is the patient's or the file's, and the same for every case: `IMG_2` is not patient 2.
+    patients = [[draft.patient or draft.columns.get("group", "")] for draft in drafts]
+    files = [[_SEQUENCE.sub("", name) for name in own] for own in names]
+    files = [
+        [name for name in own if name not in patient] for own, patient in zip(files, patients, strict=True)
+    ]
+    # Only one side may lack the letters: A7 is not B7.
+    has_letters = not all(map(str.isdecimal, filled))
+    levels = (
+        [[name for name in own if name.isdecimal() or not has_letters] for own in level]
+        for level in (patients, files)
+    )
+    return max(
+        (_match_by(_number_alone, cells, level, drafts, found) for level in levels),
+        key=lambda rows: sum(map(bool, rows)),
+    )
 
 
 def _match_by(
     spell: Callable[[str], str],
-    cells: dict[int, str],
-    waiting: Sequence[Sequence[str]],
+    cells: Sequence[str],
+    names: Sequence[Sequence[str]],
     drafts: Sequence[Draft],
-    found: list[list[int]],
-) -> None:
-    rows_by_name = defaultdict(list)
-    for row, cell in cells.items():
-        rows_by_name[spell(cell)].append(row)
+    found: Sequence[list[int]],
+) -> list[list[int]]:
+    """`found`, with rows that are still free given to the cases that have none and spell them alike."""
+    taken, rows_by_key = {row for rows in found for row in rows}, defaultdict(list)
+    for row, cell in enumerate(cells):
+        if cell and row not in taken:
+            rows_by_key[spell(cell)].append(row)
+    waiting = [[] if rows else list(filter(None, own)) for rows, own in zip(found, names, strict=True)]
     owners, spellings = defaultdict(set), defaultdict(set)
-    for draft, names in zip(drafts, waiting, strict=True):
-        for name in filter(None, names):
+    for draft, own in zip(drafts, waiting, strict=True):
+        for name in own:
             owners[spell(name)].add(draft.patient or "/".join(draft.folders))
             spellings[spell(name)].add(_exact(name))
-    for index, (draft, names) in enumerate(zip(drafts, waiting, strict=True)):
+
+    def rows_of(draft: Draft, own: Sequence[str]) -> list[int]:
         # A name that two patients share, such as 1.jpg, identifies neither.
-        usable = [
-            key
-            for key in map(spell, filter(None, names))
-            if key and key in rows_by_name and len(owners[key]) == 1
-        ]
-        usable = [
-            key for key in usable if len(spellings[key]) == 1 or draft.patient or "group" in draft.columns
-        ]
-        found[index] = found[index] or (rows_by_name[usable[0]] if usable else [])
+        keys = [key for key in map(spell, own) if key and key in rows_by_key and len(owners[key]) == 1]
+        keys = [key for key in keys if len(spellings[key]) == 1 or draft.patient or "group" in draft.columns]
+        return rows_by_key[keys[0]] if keys else []
+
+    return [rows or rows_of(draft, own) for rows, draft, own in zip(found, drafts, waiting, strict=True)]

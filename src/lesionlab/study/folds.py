@@ -107,6 +107,9 @@ def fit_arms(
 
 def _fit(problem: Problem, task: tuple[Arm, Fold]) -> FoldResult:
     arm, fold = task
+    # Between classes of about one size, a fold's own commonest is the rarer in its test rows. A baseline
+    # that did worse than chance would flatter every model, so all folds give one answer.
+    commonest = int(np.bincount(problem.y[problem.plan.final.train]).argmax())
     return fit_fold(
         problem.dataset,
         problem.y,
@@ -116,6 +119,7 @@ def _fit(problem: Problem, task: tuple[Arm, Fold]) -> FoldResult:
         n_classes=len(problem.classes),
         positive=problem.positive_number,
         seed=problem.seed,
+        chosen={"commonest": commonest} if arm.model == "naive" else None,
     )
 
 

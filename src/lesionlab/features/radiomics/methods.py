@@ -57,7 +57,7 @@ def _geometry(settings: RadiomicsSettings, unit: str, is_flat: bool) -> Iterator
             f"Images were resampled to {lengths} {_plural(unit)}{kept} by {resampling.interpolation} "
             "interpolation."
         )
-    else:
+    elif unit == "mm":
         yield "Images were not resampled."
     if limits := settings.resegmentation.model_dump(exclude_defaults=True):
         yield f"Regions were re-segmented ({', '.join(f'{key} {value}' for key, value in limits.items())})."

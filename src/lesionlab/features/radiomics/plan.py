@@ -145,9 +145,12 @@ def _choose_geometry(
     if settings.region == "auto":
         flat = 2 * sum(glance.flat for glance in glances) > len(glances)
         changes["region"] = "largest_slice" if flat else "whole"
-        said.append(
-            "Each lesion is measured in one slice, its largest." if flat else "Lesions are measured whole."
-        )
+        if not all(glance.is_picture for glance in glances):
+            said.append(
+                "Each lesion is measured in one slice, its largest."
+                if flat
+                else "Lesions are measured whole."
+            )
     spacings = [glance.spacing for glance in glances if glance.spacing]
     pixel, gap = (float(f"{median_low(sides):.6g}") for sides in zip(*spacings or [(0, 0)], strict=True))
     thick = gap > _THICK * pixel
