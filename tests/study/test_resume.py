@@ -61,6 +61,7 @@ def test_an_interrupted_run_resumes_and_damaged_entries_are_redone(tmp_path, wor
             raise KeyboardInterrupt
         return fit(problem, task)
 
+    monkeypatch.setattr("lesionlab.study.cache._SECONDS_NOT_KEPT", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(folds, "_fit", interrupted)
         ll.run(table, tmp_path / "out", jobs=1)
@@ -164,6 +165,7 @@ def test_a_table_that_was_interrupted_goes_on_where_it_stopped(tmp_path, work, m
             raise KeyboardInterrupt
         return measure(job)
 
+    monkeypatch.setattr("lesionlab.study.cache._SECONDS_NOT_KEPT", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(extraction, "measure_job", until_the_eighth)
         start(path, out, jobs=1)

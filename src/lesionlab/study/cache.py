@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,6 +29,8 @@ Result = TypeVar("Result")
 Record = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _CHECKSUM_BYTES = 32
+# Keeping every case would slow a short job by a fifth, to save no more than this.
+_SECONDS_NOT_KEPT = 3.0
 # A key, perhaps still under its temporary name, or a file that a file manager left.
 _ENTRY = re.compile(r"[0-9a-f]{64}|\..*|(?i:thumbs\.db|desktop\.ini)")
 
@@ -63,9 +67,10 @@ class Codec(Generic[Result]):
 
 @dataclass(frozen=True)
 class Cache:
-    """With no folder, nothing is kept."""
+    """With no folder, nothing is kept. Nor is what finishes before `keeps_from`, on the monotonic clock."""
 
     folder: Path | None = None
+    keeps_from: float = -math.inf
 
     def get(self, key: str) -> Record | None:
         """A missing or damaged entry is simply absent, so its work is done again."""
@@ -117,7 +122,7 @@ class Cache:
                 yield codec.decode(*record)
                 continue
             result = function(item) if is_kept else next(fresh)
-            if self.folder and (record := codec.encode(result)):
+            if self.folder and time.monotonic() >= self.keeps_from and (record := codec.encode(result)):
                 self.put(item_key, record)
             yield result
         next(fresh, None)  # lets the progress bar and the workers finish
@@ -133,7 +138,7 @@ def until_written(out: str | Path | None) -> Iterator[Cache]:
     if folder.exists() and not (folder.is_dir() and all(map(_ENTRY.fullmatch, os.listdir(folder)))):  # noqa: PTH208
         problem = "Unfinished work is kept under this name, and something else is there."
         raise InputError(problem, "Move it, or give -o another name.", folder, "folder-in-use")
-    yield Cache(folder)
+    yield Cache(folder, time.monotonic() + _SECONDS_NOT_KEPT)
     shutil.rmtree(folder, ignore_errors=True)
 
 
