@@ -266,7 +266,7 @@ def test_two_anonymous_patients_are_told_apart_by_folder(tmp_path):
 
 
 @pytest.mark.parametrize("patients", [(1, 2, 3, 7), (1, 3, 4, 7)])
-def test_the_digit_of_a_sequence_or_series_is_never_taken_for_a_patients_number(tmp_path, patients):
+def test_the_digit_of_a_sequence_is_never_taken_for_a_patients_number(tmp_path, patients):
     grid = Grid.regular((3, 8, 8), (1, 1, 1))
     scan = np.random.default_rng(0).normal(size=grid.shape)
     for patient in patients:

@@ -256,6 +256,7 @@ def test_names_stay_text_and_other_work_is_kept(reads, tmp_path):
         ("FALSE", "TRUE"),
         ("unaided", "prediction shown"),
         ("unaided", "standard AI"),
+        ("control", "two AI models"),
     ],
 )
 def test_a_gain_is_not_turned_into_a_loss_by_the_conditions_names(reads, names):

@@ -11,11 +11,11 @@ from lesionlab.core.errors import Finding, InputError
 from lesionlab.readers.table_rows import match_name
 
 _UNAIDED = re.compile(
-    r"(un|non|not)[\W_]?(aided|assisted)|(without|w/?o|no)[\W_]*(ai|cad|model|assist)|alone|solo"
+    r"(un|non|not)[\W_]?(aided|assisted)|(?<![a-z])((without|w/?o|no)[\W_]*(ai|cad|model|assist)|alone|solo)"
 )
 _BASELINE = re.compile(
-    r"(un|non|not)[\W_]?(aided|assisted)|without|w/o|(?<![a-z])(no|wo|off)(?![a-z])|no(ai|cad)|^none|^false"
-    r"|alone|solo|before|^pre(?!d)|^first|initial|baseline|control|standard|conventional"
+    r"without|w/o|(?<![a-z])(no|wo|off)(?![a-z])|no(ai|cad)|^none|^false"
+    r"|before|^pre(?!d)|^first|initial|baseline|control|standard|conventional"
 )
 _AIDED = re.compile(r"aided|assist|with|model|after|^post|final|(?<![a-z])(ai|cad)(?![a-z])")
 
