@@ -279,3 +279,11 @@ def test_the_digit_of_a_sequence_is_never_taken_for_a_patients_number(tmp_path, 
     )
     table = draft(tmp_path / "scans", tmp_path / "cohort.csv", labels=tmp_path / "sheet.csv")
     assert table["label"].tolist() == ["abcdefg"[patient - 1] for patient in patients]
+
+
+def test_patient_numbers_match_as_spreadsheets_save_them_and_beside_a_stray_cell(tmp_path):
+    make(tmp_path / "scans", *(f"Pat {n:03}/{name}.nii.gz" for n in range(1, 5) for name in ("t2", "mask")))
+    sheet = pd.DataFrame({"Pat-Nr": ["1.0", "\uff12", "3", "B4"], "label": list("abcd")})
+    sheet.to_csv(tmp_path / "sheet.csv", index=False)
+    table = draft(tmp_path / "scans", tmp_path / "cohort.csv", labels=tmp_path / "sheet.csv")
+    assert table["label"].tolist() == ["a", "b", "c", ""]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ _OUR_HEADINGS = re.compile(r"(image|mask|use_series)(_.*)?", re.IGNORECASE)
 
 
 def _exact(name: str) -> str:
-    return stem(Path(name.strip().replace("\\", "/"))).casefold()
+    return stem(Path(unicodedata.normalize("NFKC", name).strip().replace("\\", "/"))).casefold()
 
 
 def _without_zeros(name: str) -> str:
@@ -176,7 +177,9 @@ def _match(column: pd.Series, drafts: Sequence[Draft], *, is_named: bool) -> lis
         [name for name in own if name not in patient] for own, patient in zip(files, patients, strict=True)
     ]
     # Only one side may lack the letters: A7 is not B7.
-    has_letters = not all(map(str.isdecimal, filled))
+    bare = [cell if _without_zeros(cell).isdecimal() else "" for cell in cells]
+    has_letters = sum(map(bool, bare)) <= len(filled) / 2
+    cells = cells if has_letters else bare
     levels = (
         [[name for name in own if name.isdecimal() or not has_letters] for own in level]
         for level in (patients, files)
