@@ -10,13 +10,9 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lesionlab.core.errors import InputError
 from lesionlab.core.progress import log
-
-if TYPE_CHECKING:
-    pass
 
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 

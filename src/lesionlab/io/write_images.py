@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,6 @@ from lesionlab.core.errors import InputError
 from lesionlab.core.images import Grid
 from lesionlab.io.voxels import RAS_TO_LPS
 from lesionlab.io.write import atomic
-
-if TYPE_CHECKING:
-    pass
 
 
 def write_image(data: np.ndarray, grid: Grid, path: str | Path) -> None:

@@ -170,15 +170,21 @@ def _match(column: pd.Series, drafts: Sequence[Draft], *, is_named: bool) -> lis
     names = [draft.names for draft in drafts]
     for spell in (_exact, _without_zeros, name_key):
         found = _match_by(spell, cells, names, drafts, found)
-    # A bare number is the patient's or the file's, and the same for every case: `IMG_2` is not patient 2.
+    return _match_by_number(cells, drafts, found)
+
+
+def _match_by_number(
+    cells: Sequence[str], drafts: Sequence[Draft], found: Sequence[list[int]]
+) -> list[list[int]]:
+    """A bare number is the patient's or the file's, and the same for every case: `IMG_2` is not patient 2."""
     patients = [[draft.patient or draft.columns.get("group", "")] for draft in drafts]
-    files = [[_SEQUENCE.sub("", name) for name in own] for own in names]
+    files = [[_SEQUENCE.sub("", name) for name in draft.names] for draft in drafts]
     files = [
         [name for name in own if name not in patient] for own, patient in zip(files, patients, strict=True)
     ]
     # Only one side may lack the letters: A7 is not B7.
     bare = [cell if _without_zeros(cell).isdecimal() else "" for cell in cells]
-    has_letters = sum(map(bool, bare)) <= len(filled) / 2
+    has_letters = sum(map(bool, bare)) <= sum(map(bool, cells)) / 2
     cells = cells if has_letters else bare
     levels = (
         [[name for name in own if name.isdecimal() or not has_letters] for own in level]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,6 @@ import pandas as pd
 from lesionlab.core.cohort import Cohort
 from lesionlab.core.errors import Finding, InputError
 from lesionlab.study.measuring import Job, Measured
-
-if TYPE_CHECKING:
-    pass
 
 
 class Gathered:

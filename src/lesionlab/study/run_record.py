@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lesionlab.core.errors import InputError, newer_format
 from lesionlab.core.version import __version__
 from lesionlab.study.output import PAGE_ENTRIES, read_json, refuse_occupied, write_json
-
-if TYPE_CHECKING:
-    pass
 
 FORMAT = RESULTS_FORMAT = 1
 RECORD = "run.json"
